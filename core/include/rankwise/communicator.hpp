@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "rankwise/operations.hpp"
+
+namespace rankwise {
+
+using Counters = rw_counters;
+
+/// One rank's membership of a group; `detail::Operations` lists its operations. One thread at a
+/// time submits on it. Destroying it leaves the group, and aborts work that is still pending.
+class Communicator : public detail::Operations<Communicator> {
+ public:
+  /// Empty: in no group.
+  Communicator() = default;
+  /// Takes ownership of `handle`.
+  explicit Communicator(rw_comm* handle) : handle_(handle) {}
+
+  explicit operator bool() const { return handle_ != nullptr; }
+
+  /// -1 and 0 when empty.
+  [[nodiscard]] int rank() const { return rw_comm_rank(c_handle()); }
+  [[nodiscard]] int size() const { return rw_comm_size(c_handle()); }
+  [[nodiscard]] int device() const { return rw_comm_device(c_handle()); }
+  [[nodiscard]] int world_rank(int rank) const { return rw_comm_world_rank(c_handle(), rank); }
+  [[nodiscard]] std::string_view backend() const { return rw_comm_backend(c_handle()); }
+
+  [[nodiscard]] Counters counters() const {
+    Counters counters{};
+    counters.struct_size = sizeof counters;
+    rw_comm_counters(c_handle(), &counters);
+    return counters;
+  }
+
+  /// Allocates elements that have not been written yet.
+  template <class T>
+  [[nodiscard]] Array empty(Shape shape, Site site = Site::here()) {
+    return allocate(detail::describe<T>(nullptr, 0), shape, site);
+  }
+
+  [[nodiscard]] Array empty(DType dtype, Shape shape, Site site = Site::here()) {
+    return allocate(Buffer(nullptr, 0, dtype).c_buffer(), shape, site);
+  }
+
+  /// Allocates a copy of `values`, with their type and shape.
+  [[nodiscard]] Array copy_of(const ConstBuffer& values, Site site = Site::here()) {
+    Array array = allocate(values.c_buffer(), site);
+    array.copy_from(values, site);
+    return array;
+  }
+
+  /// Holds what `stream` gets later until `work` is done. Without streams, the caller waits.
+  void stream_wait(void* stream, const Work& work, Site site = Site::here()) {
+    detail::check(rw_stream_wait(c_handle(), stream, work.c_handle(), site));
+  }
+
+  /// Waits for everything on `stream`; by default, on the communicator's own.
+  void synchronize(void* stream = nullptr, Site site = Site::here()) {
+    detail::check(rw_synchronize(c_handle(), stream, site));
+  }
+
+  /// Fails pending and later calls. Safe from any thread.
+  void abort() { rw_comm_abort(c_handle()); }
+
+  [[nodiscard]] rw_comm* c_handle() const { return handle_.get(); }
+
+ private:
+  friend class detail::Operations<Communicator>;
+
+  rw_work* submit(const rw_op& op) {
+    rw_work* work = nullptr;
+    detail::check(rw_submit(c_handle(), &op, &work));
+    return work;
+  }
+
+  Work issue(const rw_op& op) { return Work(submit(op)); }
+
+  template <class Result>
+  Pending<Result> issue_helper(const rw_op& op) {
+    return Pending<Result>(submit(op));
+  }
+
+  Array allocate(rw_buffer like, Shape shape, Site site) {
+    like.count = 1;
+    // A product that wraps is caught by the core, which multiplies again.
+    for (const std::int64_t extent : shape) like.count *= static_cast<std::uint64_t>(extent);
+    like.shape = shape.data();
+    like.ndim = static_cast<std::uint32_t>(shape.size());
+    return allocate(like, site);
+  }
+
+  Array allocate(const rw_buffer& like, Site site) {
+    rw_array* array = nullptr;
+    detail::check(rw_array_create(c_handle(), &like, &array, site));
+    return Array(array);
+  }
+
+  std::unique_ptr<rw_comm, detail::Releaser<rw_comm_close>> handle_;
+};
+
+template <>
+inline Communicator detail::take<Communicator>(rw_work* work, std::size_t index, Site site) {
+  rw_comm* comm = nullptr;
+  check(rw_work_take_comm(work, index, &comm, site));
+  return Communicator(comm);
+}
+
+}  // namespace rankwise

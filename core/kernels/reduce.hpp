@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "rankwise/types.h"
+
+namespace rw {
+
+bool can_reduce(rw_dtype dtype, rw_reduce_op op);
+
+/// out[i] = a[i] op b[i], for a pair that `can_reduce`. `out` may be `a` or `b`, and no pointer
+/// need be aligned. RW_AVG adds; `divide` finishes it.
+void reduce(rw_dtype dtype, rw_reduce_op op, void* out, const void* a, const void* b,
+            std::uint64_t count);
+
+/// data[i] /= divisor, toward zero for integers.
+void divide(rw_dtype dtype, void* data, std::uint64_t count, int divisor);
+
+}  // namespace rw

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "rankwise/store.hpp"
+
+namespace rw {
+
+using rankwise::Store;
+
+/// Where the launcher put this process.
+struct ProcessPlace {
+  int index = 0;
+  int count = 1;
+  int local_index = 0;  // among the processes of its node
+  int local_count = 1;
+};
+
+/// Reads the variables of torchrun, Slurm, Open MPI or PMI. With none set, the process is alone.
+ProcessPlace place_from_environment();
+
+struct JoinRequest {
+  ProcessPlace place;
+  int local_ranks = 1;
+  std::string agreement;         // settings that all processes must share, in words for an error
+  std::string store_url;         // empty: from the environment
+  std::shared_ptr<Store> store;  // a framework's, instead of `store_url`
+  std::chrono::nanoseconds timeout{};
+};
+
+struct Membership {
+  int first_rank = 0;
+  int world_size = 1;
+  bool on_one_host = true;
+  std::uint64_t world_id = 0;    // the same in every process, and new for each join
+  std::shared_ptr<Store> store;  // its keys are private to this join
+};
+
+/// Meets the job's other processes and numbers the ranks. Processes may join again and again, in
+/// step, and threads of one process may each join as a different process.
+Membership join_job(const JoinRequest& request);
+
+/// A view of `store` in which every key starts with `prefix`.
+std::shared_ptr<Store> with_prefix(std::shared_ptr<Store> store, std::string prefix);
+
+}  // namespace rw

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace rw {
+
+/// An environment variable. The readers throw a `Failure` that names it if its value is malformed.
+struct Setting {
+  const char* name;
+  const char* fallback;
+  const char* help;
+
+  /// Its value, or the fallback if it is unset or empty.
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] bool flag() const;
+  [[nodiscard]] std::chrono::nanoseconds duration() const;
+  [[nodiscard]] std::optional<int> positive_integer() const;
+};
+
+namespace settings {
+
+inline constexpr Setting backend{"RANKWISE_BACKEND", "gloo",
+                                 "The backend plugin: a name, in any letter case, or a path."};
+inline constexpr Setting plugin_path{
+    "RANKWISE_PLUGIN_PATH", "",
+    "Folders searched for plugins before the library's own, separated by colons."};
+inline constexpr Setting store{"RANKWISE_STORE", "",
+                               "Where processes meet: tcp://HOST:PORT or file://PATH. By default "
+                               "MASTER_ADDR and MASTER_PORT."};
+inline constexpr Setting store_hosted{
+    "RANKWISE_STORE_HOSTED", "0", "1 if the launcher serves the TCP store; else process 0 does."};
+inline constexpr Setting devices{"RANKWISE_DEVICES", "",
+                                 "How many devices this node has, for backends that cannot count "
+                                 "them. By default one a process."};
+inline constexpr Setting network_interface{"RANKWISE_INTERFACE", "",
+                                           "The network interface that backends listen on. By "
+                                           "default loopback if the job is on one host."};
+inline constexpr Setting connect_timeout{"RANKWISE_CONNECT_TIMEOUT", "60s",
+                                         "How long opening waits for the other processes."};
+inline constexpr Setting timeout{"RANKWISE_TIMEOUT", "10m",
+                                 "How long a wait lasts before the communicator is aborted."};
+inline constexpr Setting checks{"RANKWISE_CHECKS", "1",
+                                "0 stops ranks from comparing each call before data moves."};
+inline constexpr Setting compose{
+    "RANKWISE_COMPOSE", "0", "1 builds every collective from send and recv, even a native one."};
+inline constexpr Setting debug{"RANKWISE_DEBUG", "0", "1 prints plugins' debug messages."};
+inline constexpr Setting sim_socket{
+    "RANKWISE_SIM_SOCKET", "",
+    "Set by `rankwise sim`: the simulator's socket. While it is set, every backend is simulated."};
+
+inline constexpr std::array all{&backend, &plugin_path,       &store,           &store_hosted,
+                                &devices, &network_interface, &connect_timeout, &timeout,
+                                &checks,  &compose,           &debug,           &sim_socket};
+
+}  // namespace settings
+}  // namespace rw

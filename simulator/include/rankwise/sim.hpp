@@ -1,0 +1,41 @@
+// The simulator inside a test: every rank is a fiber of the calling thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <ostream>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rankwise/rankwise.hpp"
+#include "rankwise/report.hpp"
+
+namespace rankwise::sim {
+
+struct Options {
+  int ranks = 0;               ///< a fiber with one rank each; 4 unless `devices` is set
+  std::vector<int> devices{};  ///< nodes by their device counts; without `ranks`, a fiber a node
+  Model model = Model::nccl;
+  std::uint64_t seed = 0;            ///< decides what `test` and `wait_any` answer
+  bool keep_going = false;           ///< after an error, do what the modelled backend would
+  std::vector<std::string> allow{};  ///< findings to waive, each "KIND" or "KIND@FILE:LINE"
+  std::uint64_t stop_after = 0;      ///< if set, end after this many operations a rank
+  std::size_t stack_bytes = std::size_t{256} * 1024;
+};
+
+/// Runs `program` once for each rank and says what went wrong, if anything:
+///
+///     CHECK(sim::run({.ranks = 4}, train) == sim::Verdict::clean);
+///
+/// An exception that leaves `program` is a `rank-failed` finding. When the run is stopped, blocked
+/// calls throw `Error`, so that their stacks unwind. Ranks take turns on one thread, so they must
+/// wait for each other through Rankwise only. Bad options throw `Error`.
+RW_EXPORT Report run(const Options& options, const std::function<void(Communicator&)>& program);
+
+/// The same for a program that drives all the ranks of its process, as after `open_all`.
+RW_EXPORT Report run_processes(const Options& options,
+                               const std::function<void(std::span<Communicator>)>& program);
+
+}  // namespace rankwise::sim
