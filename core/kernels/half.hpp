@@ -1,0 +1,68 @@
+// The 16-bit float formats. Conversions select instead of branching, so that loops vectorise.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace rw {
+
+inline constexpr std::uint32_t float_sign = 0x8000'0000;
+inline constexpr std::uint32_t float_infinity = 0x7f80'0000;
+
+/// `bits` without its lowest `dropped`, rounded to nearest and ties to even.
+constexpr std::uint32_t round_off(std::uint32_t bits, int dropped) {
+  const std::uint32_t almost_half = (1U << (dropped - 1)) - 1;
+  return (bits + almost_half + ((bits >> dropped) & 1U)) >> dropped;
+}
+
+/// IEEE binary16.
+struct Float16 {
+  using Stored = std::uint16_t;
+
+  static float widen(Stored stored) {
+    const std::uint32_t magnitude = stored & ~sign;
+    const std::uint32_t shifted = magnitude << extra_digits;
+    const float subnormal = static_cast<float>(static_cast<std::int32_t>(magnitude)) * 0x1p-24F;
+    std::uint32_t bits = magnitude >= infinity ? shifted | float_infinity : shifted + bias_gap;
+    bits = magnitude < least_normal ? std::bit_cast<std::uint32_t>(subnormal) : bits;
+    return std::bit_cast<float>(bits | (stored & sign) << 16);
+  }
+
+  static Stored narrow(float value) {
+    const auto bits = std::bit_cast<std::uint32_t>(value);
+    const std::uint32_t magnitude = bits & ~float_sign;
+    // Floats just above 0.5 are spaced as binary16's subnormals are, so the addition rounds.
+    const std::uint32_t subnormal =
+        std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) -
+        std::bit_cast<std::uint32_t>(0.5F);
+    std::uint32_t stored = std::min(round_off(magnitude - bias_gap, extra_digits), +infinity);
+    stored = magnitude < bias_gap + (least_normal << extra_digits) ? subnormal : stored;
+    stored = magnitude > float_infinity ? quiet_nan : stored;
+    return static_cast<Stored>(stored | (bits & float_sign) >> 16);
+  }
+
+ private:
+  static constexpr std::uint32_t sign = 0x8000;
+  static constexpr std::uint32_t infinity = 0x7c00;
+  static constexpr std::uint32_t quiet_nan = 0x7e00;
+  static constexpr std::uint32_t least_normal = 0x0400;
+  static constexpr int extra_digits = 13;  // that a float has
+  static constexpr std::uint32_t bias_gap = (127U - 15U) << 23;
+};
+
+/// The upper half of a float.
+struct BFloat16 {
+  using Stored = std::uint16_t;
+
+  static float widen(Stored stored) { return std::bit_cast<float>(std::uint32_t{stored} << 16); }
+
+  static Stored narrow(float value) {
+    constexpr std::uint32_t quiet_bit = 0x40;
+    const auto bits = std::bit_cast<std::uint32_t>(value);
+    const bool is_nan = (bits & ~float_sign) > float_infinity;
+    return static_cast<Stored>(is_nan ? bits >> 16 | quiet_bit : round_off(bits, 16));
+  }
+};
+
+}  // namespace rw
