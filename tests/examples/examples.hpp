@@ -1,0 +1,19 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include "support/command.hpp"
+#include "support/text.hpp"
+
+namespace test {
+
+inline std::string example(const std::string& name) { return built("bin/examples/" + name); }
+
+inline int lines_saying(const Outcome& outcome, std::string_view part) {
+  return static_cast<int>(std::ranges::count_if(
+      rw::split(outcome.output, '\n'), [&](const auto& line) { return contains(line, part); }));
+}
+
+}  // namespace test
