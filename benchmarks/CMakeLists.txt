@@ -1,0 +1,23 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/benchmarks")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/benchmarks")
+add_custom_target(benchmarks)
+
+add_executable(fiber_all_reduce fiber_all_reduce.cpp)
+rankwise_configure(fiber_all_reduce)
+target_link_libraries(fiber_all_reduce PRIVATE rankwise_sim rankwise)
+add_dependencies(benchmarks fiber_all_reduce)
+
+find_path(RANKWISE_SMPI_INCLUDE_DIR smpi/mpi.h)
+find_library(RANKWISE_SIMGRID_LIBRARY simgrid)
+if(RANKWISE_SMPI_INCLUDE_DIR AND RANKWISE_SIMGRID_LIBRARY)
+  # What smpicc makes: a shared object whose `main` smpirun calls once for each rank.
+  add_library(smpi_all_reduce MODULE smpi_all_reduce.c)
+  rankwise_configure(smpi_all_reduce UNSANITIZED)
+  set_target_properties(smpi_all_reduce PROPERTIES PREFIX "" SUFFIX "" C_VISIBILITY_PRESET default)
+  target_include_directories(smpi_all_reduce SYSTEM PRIVATE
+    "${RANKWISE_SMPI_INCLUDE_DIR}" "${RANKWISE_SMPI_INCLUDE_DIR}/smpi")
+  target_link_libraries(smpi_all_reduce PRIVATE "${RANKWISE_SIMGRID_LIBRARY}")
+  add_dependencies(benchmarks smpi_all_reduce)
+else()
+  message(STATUS "SimGrid (libsimgrid-dev) was not found, so the SMPI benchmark is left out")
+endif()
