@@ -43,6 +43,10 @@ struct Membership {
 /// step, and threads of one process may each join as a different process.
 Membership join_job(const JoinRequest& request);
 
+/// For a launcher that serves the store: fails the join under way and all later ones, since
+/// process `index` has ended. `how` is such as "exited with status 0".
+void announce_departure(Store& store, int index, const std::string& how);
+
 /// A view of `store` in which every key starts with `prefix`.
 std::shared_ptr<Store> with_prefix(std::shared_ptr<Store> store, std::string prefix);
 

@@ -1,0 +1,23 @@
+#include "platform/host_identity.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+
+namespace rw {
+
+std::string host_identity() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  // Cloned machines share a name, and containers on one kernel each have their own loopback.
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  struct stat network {};
+  stat("/proc/thread-self/ns/net", &network);
+  return fmt::format("{}/{}/{}", name.data(), boot, network.st_ino);
+}
+
+}  // namespace rw

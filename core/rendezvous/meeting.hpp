@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "rendezvous/deadline.hpp"
+#include "rendezvous/rendezvous.hpp"
+
+namespace rw {
+
+/// The number of the meeting that is open on `store`: how many have ended, well or badly.
+std::int64_t open_meeting(Store& store);
+
+/// Takes part in a meeting until it ends. Errors of the meeting reach everyone who attends it.
+Membership attend(const std::shared_ptr<Store>& store, std::int64_t meeting_number,
+                  const JoinRequest& request, const Deadline& deadline);
+
+}  // namespace rw

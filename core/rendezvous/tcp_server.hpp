@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "rendezvous/location.hpp"
+
+namespace rw {
+
+/// Serves a TCP store from a thread of its own, while it is held or has a client. It starts held.
+/// A forked child must neither use nor destroy it.
+class TcpStoreServer {
+ public:
+  /// Port 0 picks a free one. Throws a `Failure` if it cannot listen there.
+  explicit TcpStoreServer(const Endpoint& endpoint);
+  /// Stops at once.
+  ~TcpStoreServer();
+  TcpStoreServer(const TcpStoreServer&) = delete;
+  TcpStoreServer& operator=(const TcpStoreServer&) = delete;
+
+  [[nodiscard]] int port() const;
+  [[nodiscard]] bool has_stopped() const;
+
+  /// False if it has already stopped, and so freed its port.
+  [[nodiscard]] bool hold();
+  void release();
+
+  /// Has `linger` wait up to `patience` for those that are connected now.
+  void favour_present_clients(std::chrono::nanoseconds patience);
+
+  /// Unless it is held: frees the port, and stops once the favoured clients have left.
+  void linger();
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace rw
