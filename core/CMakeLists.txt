@@ -2,10 +2,40 @@ add_library(rankwise_headers INTERFACE)
 target_include_directories(rankwise_headers INTERFACE include)
 
 rankwise_internal(rankwise_support
-  SOURCES support/failure.cpp support/settings.cpp support/text.cpp
+  SOURCES support/failure.cpp support/fork.cpp support/settings.cpp support/text.cpp
+          support/vocabulary.cpp
   LINKS fmt::fmt Threads::Threads)
+
+rankwise_internal(rankwise_analysis
+  SOURCES analysis/call.cpp analysis/digest.cpp analysis/finding_json.cpp analysis/findings.cpp
+          analysis/matching.cpp analysis/wait_graph.cpp
+  LINKS rankwise_support nlohmann_json::nlohmann_json)
 
 add_subdirectory(kernels)
 add_subdirectory(platform)
+target_sources(rankwise_platform PRIVATE platform/shared_library.cpp)
+target_link_libraries(rankwise_platform PUBLIC ${CMAKE_DL_LIBS})
 add_subdirectory(rendezvous)
 add_subdirectory(launch)
+
+add_library(rankwise SHARED
+  api/arrays.cpp api/communicators.cpp api/library.cpp api/operations.cpp
+  compose/compose.cpp compose/moves.cpp compose/reductions.cpp
+  dispatch/array.cpp dispatch/batch.cpp dispatch/comm.cpp dispatch/lanes.cpp dispatch/open.cpp
+  dispatch/operation.cpp dispatch/progress.cpp dispatch/round.cpp dispatch/signatures.cpp
+  dispatch/transport.cpp dispatch/validate.cpp dispatch/work.cpp
+  helpers/broadcast_new.cpp helpers/fetch_rows.cpp helpers/gathers.cpp helpers/groups.cpp
+  helpers/helper.cpp helpers/numbers.cpp
+  loader/backend.cpp loader/search.cpp loader/services.cpp)
+add_library(rankwise::rankwise ALIAS rankwise)
+rankwise_configure(rankwise)
+target_link_libraries(rankwise
+  PUBLIC rankwise_headers
+  PRIVATE rankwise_analysis rankwise_kernels rankwise_platform rankwise_rendezvous)
+target_link_options(rankwise PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+set_source_files_properties(api/library.cpp PROPERTIES
+  COMPILE_DEFINITIONS "RANKWISE_VERSION=\"${PROJECT_VERSION}\"")
+set_target_properties(rankwise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+
+install(TARGETS rankwise)
+install(DIRECTORY include/ TYPE INCLUDE)

@@ -1,0 +1,137 @@
+#include "dispatch/comm.hpp"
+
+#include <cstdio>
+#include <future>
+
+#include "dispatch/lanes.hpp"
+#include "dispatch/operation.hpp"
+#include "dispatch/progress.hpp"
+#include "rendezvous/rendezvous.hpp"
+#include "support/fork.hpp"
+
+namespace rw {
+
+Comm::Comm(Seat seat)
+    : backend_(*seat.job->backend),
+      transport_(backend_,
+                 [this] {
+                   if (lanes_) lanes_->fail_unmatched();
+                 }),
+      generation_(fork_generation()),
+      seat_(std::move(seat)),
+      lanes_(backend_.direct() ? nullptr : std::make_unique<Lanes>(*this)) {}
+
+Comm::~Comm() {
+  if (!unseen_) return;
+  std::fprintf(stderr, "rankwise: work that nothing waited for failed: %s\n", unseen_->what());
+}
+
+std::vector<Comm::Handle> Comm::open(std::vector<Seat> seats) {
+  std::vector<Handle> handles;
+  for (Seat& seat : seats) {
+    auto comm = std::make_shared<Comm>(std::move(seat));
+    comm->self_ = comm;
+    handles.emplace_back(comm.get());
+  }
+  std::vector<std::future<void>> connecting;  // destroyed, and so joined, before the handles
+  for (const Handle& handle : handles) {
+    if (handles.size() == 1 || handle->backend().table.join != nullptr) {
+      handle->connect();
+    } else {
+      connecting.push_back(std::async(std::launch::async, &Comm::connect, handle.get()));
+    }
+  }
+  for (std::future<void>& one : connecting) one.get();
+  return handles;
+}
+
+void Comm::connect() {
+  rw_group_info info{};
+  info.struct_size = sizeof info;
+  info.rank = rank();
+  info.size = size();
+  info.device = device();
+  info.id = group().id;
+  info.name = group().name.c_str();
+  info.world_ranks = group().world_ranks.empty() ? nullptr : group().world_ranks.data();
+  info.parent = seat_.parent;
+  info.owner = this;
+  if (seat_.store) {
+    plugin_store_ =
+        rankwise::detail::c_store(with_prefix(seat_.store, fmt::format("group/{:x}/", info.id)));
+    info.store = &plugin_store_;
+  }
+  if (!job().network_interface.empty()) info.network_interface = job().network_interface.c_str();
+  info.requested_backend = job().requested_backend.c_str();
+  info.connect_timeout_ns = job().connect_timeout.count();
+  info.timeout_ns = job().timeout.count();
+  info.site = seat_.site;
+  transport_.open(info);
+  if (backend_.table.progress != nullptr) start_polling(shared_from_this());
+}
+
+void Comm::close() {
+  if (inherited()) return;
+  const std::shared_ptr<Comm> last_use = std::move(self_);
+  if (backend_.table.progress != nullptr) stop_polling(*this);
+  transport_.close(lanes_ && !idle());
+  if (plugin_store_.release != nullptr) plugin_store_.release(plugin_store_.context);
+  seat_.store.reset();
+}
+
+bool Comm::inherited() const { return generation_ != fork_generation(); }
+
+void Comm::require_own_process() const {
+  if (!inherited()) return;
+  fail(RW_ERROR_INVALID_ARGUMENT,
+       "this communicator belongs to the process that forked this one; use it there only");
+}
+
+void Comm::require_usable() const {
+  require_own_process();
+  transport_.throw_if_failed();
+}
+
+void Comm::start(Operation& operation) {
+  transport_.throw_if_failed();
+  rw_op& op = operation.op;
+  op.group_id = group().id;
+  if (is_transfer(op.kind)) {
+    op.sequence = (op.kind == RW_OP_SEND ? sends_ : recvs_)[op.peer]++;
+    ++counters_.sends_and_recvs;
+  } else {
+    op.sequence = collectives_++;
+    ++counters_.collectives;
+  }
+  counters_.input_bytes += size_in_bytes(op.input);
+  counters_.output_bytes += size_in_bytes(op.output);
+  if (lanes_) {
+    const Transport::Section section(transport_);
+    lanes_->enqueue(operation);
+  } else {
+    check(backend_.table.submit(transport_.group(), &op, &operation));
+  }
+}
+
+bool Comm::idle() const { return lanes_->idle(); }
+
+void Comm::abort() {
+  if (inherited()) return;
+  transport_.fail({RW_ERROR_ABORTED, "the communicator was aborted; open a new one to go on"});
+}
+
+void Comm::keep_unseen(const Failure& failure) {
+  if (transport_.failed()) return;  // then every later call says so anyway
+  const std::lock_guard lock(unseen_mutex_);
+  if (!unseen_) unseen_ = std::make_unique<rw_error>(failure);
+  has_unseen_ = true;
+}
+
+void Comm::throw_unseen() {
+  if (!has_unseen_) return;
+  const std::lock_guard lock(unseen_mutex_);
+  has_unseen_ = false;
+  check(unseen_.release());
+}
+
+}  // namespace rw

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/group.hpp"
+#include "dispatch/transport.hpp"
+#include "rankwise/rankwise.h"
+
+struct rw_comm {};
+
+namespace rankwise {
+class Store;
+}
+
+namespace rw {
+
+class Lanes;
+class Operation;
+
+/// What a world and the groups made from it share.
+struct Job {
+  const Backend* backend = nullptr;
+  std::string requested_backend;
+  std::string network_interface;
+  std::chrono::nanoseconds connect_timeout{};
+  std::chrono::nanoseconds timeout{};
+  bool checks = true;
+  bool compose_all = false;
+};
+
+/// One rank's place in a group that is about to be opened.
+struct Seat {
+  std::shared_ptr<const Job> job;
+  std::shared_ptr<rankwise::Store> store;  // the job's; null if the plugin joined by itself
+  GroupIdentity group;
+  int rank = 0;
+  int device = 0;
+  rw_group* parent = nullptr;
+  rw_site site{};
+};
+
+/// A communicator. Its user's handle keeps it alive until `close`, and so does pending work.
+class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
+ public:
+  struct Closer {
+    void operator()(Comm* comm) const { comm->close(); }
+  };
+  using Handle = std::unique_ptr<Comm, Closer>;
+
+  /// Opens all at once, since each may wait for the others.
+  static std::vector<Handle> open(std::vector<Seat> seats);
+
+  explicit Comm(Seat seat);
+  ~Comm();
+
+  [[nodiscard]] const Seat& seat() const { return seat_; }
+  [[nodiscard]] const Job& job() const { return *seat_.job; }
+  [[nodiscard]] const Backend& backend() const { return backend_; }
+  [[nodiscard]] const GroupIdentity& group() const { return seat_.group; }
+  [[nodiscard]] int rank() const { return seat_.rank; }
+  [[nodiscard]] int size() const { return seat_.group.size; }
+  [[nodiscard]] int device() const { return seat_.device; }
+  [[nodiscard]] const rw_counters& counters() const { return counters_; }
+  [[nodiscard]] Transport& transport() const { return transport_; }
+
+  /// Whether this is the copy that a forked child inherited.
+  [[nodiscard]] bool inherited() const;
+  void require_own_process() const;
+  void require_usable() const;
+
+  /// Numbers the operation and starts it. It is completed unless this throws.
+  void start(Operation& operation);
+
+  /// For a backend that is not direct: whether every operation has ended.
+  [[nodiscard]] bool idle() const;
+
+  void abort();
+
+  /// Leaves what opening took out of the counters.
+  void start_counting() { counters_ = {}; }
+
+  /// Counts the groups made from this one, which gives each the same id on every member.
+  std::uint64_t next_child() { return children_++; }
+
+  /// Keeps the error of work that was dropped, for the next wait on this communicator to throw.
+  void keep_unseen(const Failure& failure);
+  void throw_unseen();
+
+ private:
+  void connect();
+  void close();
+
+  const Backend& backend_;
+  mutable Transport transport_;
+  unsigned generation_;
+  std::atomic<bool> has_unseen_ = false;
+  std::uint64_t collectives_ = 0;
+  rw_counters counters_{};
+  Seat seat_;
+  std::shared_ptr<Comm> self_;    // the user's reference
+  std::unique_ptr<Lanes> lanes_;  // null for a direct backend
+  rw_store plugin_store_{};
+  std::unordered_map<int, std::uint64_t> sends_, recvs_;
+  std::uint64_t children_ = 0;
+  std::mutex unseen_mutex_;
+  ErrorPtr unseen_;
+};
+
+}  // namespace rw

@@ -1,0 +1,57 @@
+#include "dispatch/operation.hpp"
+
+#include <cstring>
+#include <span>
+
+#include "dispatch/comm.hpp"
+#include "dispatch/validate.hpp"
+#include "dispatch/work.hpp"
+
+namespace rw {
+namespace {
+
+// Calls `visit(pointer, count)` on each array of a descriptor. Items' shapes come after the items,
+// so that a visitor that repoints `items` then repoints the shapes of the copy.
+template <class Visit>
+void for_each_array(rw_op& op, Visit visit) {
+  visit(op.input.shape, op.input.ndim);
+  visit(op.output.shape, op.output.ndim);
+  visit(op.input_counts, op.part_count);
+  visit(op.output_counts, op.part_count);
+  visit(op.indices, op.index_count);
+  visit(op.label, op.label == nullptr ? 0 : std::strlen(op.label) + 1);
+  visit(op.items, op.item_count);
+  for (rw_buffer& item : std::span(const_cast<rw_buffer*>(op.items), op.item_count)) {
+    visit(item.shape, item.ndim);
+  }
+}
+
+template <class T>
+std::size_t words_for(const T* first, std::uint64_t count) {
+  return first == nullptr ? 0 : (count * sizeof(T) + 7) / 8;
+}
+
+}  // namespace
+
+Operation::Operation(Comm& target, const rw_op& described)
+    : op(validated(target, described)), comm(target.shared_from_this()) {
+  std::size_t words = 0;
+  for_each_array(op,
+                 [&](const auto* first, std::uint64_t count) { words += words_for(first, count); });
+  if (words == 0) return;
+  storage_.resize(words);
+  std::uint64_t* next = storage_.data();
+  for_each_array(op, [&]<class T>(const T*& first, std::uint64_t count) {
+    if (first == nullptr) return;
+    std::memcpy(next, first, count * sizeof(T));
+    first = reinterpret_cast<const T*>(next);
+    next += words_for(first, count);
+  });
+}
+
+void Operation::complete(ErrorPtr outcome) {
+  error = std::move(outcome);
+  work->operation_ended();
+}
+
+}  // namespace rw

@@ -1,0 +1,167 @@
+#include "dispatch/work.hpp"
+
+#include <algorithm>
+
+#include "dispatch/comm.hpp"
+#include "dispatch/progress.hpp"
+#include "helpers/helper.hpp"
+
+namespace rw {
+namespace {
+
+using std::chrono::nanoseconds;
+
+std::atomic<std::uint64_t> batches_started = 0;
+
+std::optional<std::size_t> first_ended(std::span<Work* const> works) {
+  for (std::size_t i = 0; i < works.size(); ++i) {
+    if (works[i] != nullptr && works[i]->ended()) return i;
+  }
+  return std::nullopt;
+}
+
+void wait_in_plugin(const Backend& backend, std::span<Work* const> works,
+                    std::optional<nanoseconds> timeout, rw_site site) {
+  const std::int64_t timeout_ns = timeout ? timeout->count() : -1;
+  if (works.size() == 1) {
+    const std::uint64_t batch = works[0]->batch();
+    return check(backend.table.wait(&batch, 1, timeout_ns, site));
+  }
+  std::vector<std::uint64_t> batches;
+  for (const Work* work : works) {
+    if (work != nullptr) batches.push_back(work->batch());
+  }
+  check(backend.table.wait(batches.data(), batches.size(), timeout_ns, site));
+}
+
+}  // namespace
+
+Work::Work(std::vector<Operation> operations, Helpers helpers)
+    : pending_(operations.size() + 1),
+      batch_(++batches_started),
+      operations_(std::move(operations)),
+      helpers_(std::move(helpers)) {}
+
+Work::~Work() {
+  if (concluded_) return;
+  for (const Operation& operation : operations_) {
+    if (operation.error) operation.comm->keep_unseen(*operation.error);
+  }
+}
+
+Work::Handle Work::start(std::vector<Operation> operations) {
+  return start(std::move(operations), {});
+}
+
+Work::Handle Work::start(std::vector<Operation> operations, Helpers helpers) {
+  Handle work(new Work(std::move(operations), std::move(helpers)));
+  const Backend* backend = work->backend();
+  const bool bracketed =
+      work->operations_.size() > 1 && backend->direct() && backend->table.begin_batch != nullptr;
+  if (bracketed) backend->table.begin_batch();
+  for (Operation& operation : work->operations_) {
+    operation.work = work.get();
+    operation.op.batch = work->batch_;
+    if (ErrorPtr error{guarded([&] { operation.comm->start(operation); })}) {
+      operation.complete(std::move(error));
+    }
+  }
+  if (bracketed) {
+    if (const ErrorPtr error{backend->table.end_batch()}) work->fail_communicators(*error);
+  }
+  work->operation_ended();  // the extra count, which kept it from ending early
+  return work;
+}
+
+void Work::operation_ended() {
+  if (--pending_ > 0) return;
+  release();
+  wake_waiters();
+}
+
+void Work::release() {
+  if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+}
+
+const Backend* Work::backend() const {
+  return operations_.empty() ? nullptr : &operations_.front().comm->backend();
+}
+
+bool Work::inherited() const {
+  return !operations_.empty() && operations_.front().comm->inherited();
+}
+
+Helper* Work::helper(std::size_t index) const {
+  return index < helpers_.size() ? helpers_[index].get() : nullptr;
+}
+
+void Work::fail_communicators(const Failure& cause) {
+  for (const Operation& operation : operations_) operation.comm->transport().fail(cause);
+}
+
+std::optional<std::size_t> Work::await_any(std::span<Work* const> works,
+                                           std::optional<nanoseconds> timeout, rw_site site) {
+  for (const Work* work : works) {
+    if (work != nullptr && work->inherited()) work->operations_.front().comm->require_own_process();
+  }
+  if (const auto index = first_ended(works)) return index;
+
+  Work* most_urgent = nullptr;
+  const auto timeout_of = [](const Work* work) { return work->operations_[0].comm->job().timeout; };
+  for (Work* work : works) {
+    if (work == nullptr) continue;
+    if (most_urgent != nullptr &&
+        work->backend()->table.wait != most_urgent->backend()->table.wait) {
+      fail(RW_ERROR_UNSUPPORTED, "wait_any cannot mix work of {} and {}; wait for each in turn",
+           work->backend()->name, most_urgent->backend()->name);
+    }
+    if (most_urgent == nullptr || timeout_of(work) < timeout_of(most_urgent)) most_urgent = work;
+  }
+  if (most_urgent == nullptr) {
+    fail(RW_ERROR_INVALID_ARGUMENT, "wait_any got no work to wait for; pass at least one");
+  }
+
+  const auto any_ended = [&] { return first_ended(works).has_value(); };
+  const nanoseconds limit = timeout.value_or(timeout_of(most_urgent));
+  const Backend& backend = *most_urgent->backend();
+  if (backend.table.wait != nullptr) {
+    wait_in_plugin(backend, works, timeout, site);
+  } else {
+    block_until(any_ended, limit);
+  }
+  if (!timeout && !any_ended()) {
+    most_urgent->fail_communicators(timed_out(limit));
+    block_until(any_ended, nanoseconds::max());
+  }
+  return first_ended(works);
+}
+
+void Work::conclude() {
+  concluded_ = true;
+  for (const Operation& operation : operations_) {
+    if (operation.error) throw Failure(*operation.error);
+  }
+  for (const Operation& operation : operations_) operation.comm->throw_unseen();
+  for (const auto& helper : helpers_) {
+    if (helper) helper->finish();
+  }
+}
+
+void Work::wait(rw_site site) {
+  Work* const self = this;
+  await_any({&self, 1}, std::nullopt, site);
+  conclude();
+}
+
+void Work::cancel() {
+  Work* const self = this;
+  concluded_ = true;
+  const ErrorPtr ignored(guarded([&] { await_any({&self, 1}, std::chrono::seconds(1), {}); }));
+  if (ended()) return;
+  fail_communicators({RW_ERROR_ABORTED,
+                      "the communicator was aborted because work on it was cancelled, as it is "
+                      "when an exception destroys it; open a new one to go on"});
+  block_until([&] { return ended(); }, nanoseconds::max());
+}
+
+}  // namespace rw

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "dispatch/operation.hpp"
+
+struct rw_work {};
+
+namespace rw {
+
+class Helper;
+
+/// Operations that were started together. It lives until they have ended and its handle is gone.
+class Work : public rw_work {
+ public:
+  struct Releaser {
+    void operator()(Work* work) const { work->release(); }
+  };
+  using Handle = std::unique_ptr<Work, Releaser>;
+  using Helpers = std::vector<std::unique_ptr<Helper>>;
+
+  /// `helpers` are finished by the first wait that succeeds. Entries may be null.
+  static Handle start(std::vector<Operation> operations, Helpers helpers);
+  static Handle start(std::vector<Operation> operations);
+
+  /// The index of one that has ended, or nothing if `timeout` passes first. Without a timeout, the
+  /// communicators' own applies and aborts them. Null entries are skipped.
+  static std::optional<std::size_t> await_any(std::span<Work* const> works,
+                                              std::optional<std::chrono::nanoseconds> timeout,
+                                              rw_site site);
+
+  /// For work that has ended: throws its error, or else finishes its helpers.
+  void conclude();
+
+  void wait(rw_site site);
+
+  /// Returns once the buffers are no longer in use.
+  void cancel();
+
+  [[nodiscard]] bool ended() const { return pending_ == 0; }
+  [[nodiscard]] bool inherited() const;
+  [[nodiscard]] std::uint64_t batch() const { return batch_; }
+
+  /// Null if there are no operations.
+  [[nodiscard]] const Backend* backend() const;
+
+  /// Null if the call at `index` was no helper.
+  [[nodiscard]] Helper* helper(std::size_t index) const;
+  [[nodiscard]] bool has_helpers() const { return !helpers_.empty(); }
+
+  void operation_ended();
+
+ private:
+  Work(std::vector<Operation> operations, Helpers helpers);
+  ~Work();
+
+  void release();
+  void fail_communicators(const Failure& cause);
+
+  std::atomic<int> references_ = 2;  // the handle, and the operations while any is pending
+  std::atomic<std::size_t> pending_;
+  bool concluded_ = false;
+  std::uint64_t batch_;
+  std::vector<Operation> operations_;
+  Helpers helpers_;
+};
+
+}  // namespace rw

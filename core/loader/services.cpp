@@ -1,0 +1,48 @@
+#include "loader/services.hpp"
+
+#include <cstdio>
+
+#include "dispatch/comm.hpp"
+#include "kernels/reduce.hpp"
+#include "rankwise/rankwise.h"
+#include "support/settings.hpp"
+
+namespace rw {
+namespace {
+
+void complete(rw_request* request, rw_error* error) noexcept { request->complete(ErrorPtr(error)); }
+
+void peer_failed(rw_comm* owner, std::int32_t rank, const char* reason) noexcept {
+  Comm& comm = *static_cast<Comm*>(owner);
+  const bool is_member = rank >= 0 && rank < comm.size();
+  comm.transport().fail(
+      {RW_ERROR_PEER_LOST,
+       fmt::format("rank {} is gone: {}; its own output should say why",
+                   is_member ? comm.group().world_rank(rank) : rank, or_empty(reason))});
+}
+
+void log(rw_log_level level, const char* message) noexcept {
+  try {
+    if (level == RW_LOG_DEBUG && !settings::debug.flag()) return;
+  } catch (const Failure&) {
+    // Whoever set it to something else wants the messages.
+  }
+  std::fprintf(stderr, "rankwise: %s\n", printable(or_empty(message)).c_str());
+}
+
+}  // namespace
+
+const rw_services& services() {
+  static constexpr rw_services table{.struct_size = sizeof(rw_services),
+                                     .make_error = rw_error_create,
+                                     .error_status = rw_error_status,
+                                     .error_message = rw_error_message,
+                                     .free_error = rw_error_free,
+                                     .complete = complete,
+                                     .peer_failed = peer_failed,
+                                     .reduce = reduce,
+                                     .log = log};
+  return table;
+}
+
+}  // namespace rw
