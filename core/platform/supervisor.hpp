@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct ChildSpec {
   std::vector<std::pair<std::string, std::string>> environment;  // on top of this process's
   std::string label;  // put before each line that it prints, such as "[2] "
 };
+
+/// Such as "SIGSEGV".
+std::string signal_name(int signal);
 
 struct ChildExit {
   int child = 0;  // its index among the specs
@@ -33,7 +37,9 @@ class Supervisor {
  public:
   struct Events {
     std::vector<ChildExit> exits;  // each reported once, after what the child printed
-    std::vector<int> signals;      // those sent to this process, such as SIGINT; not passed on
+    // Those sent to this process, and not passed on: SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1 and
+    // SIGUSR2. SIGPIPE means that the reader of this process's output has gone.
+    std::vector<int> signals;
   };
 
   /// Throws a `Failure` that names the cause if a program cannot be started.
@@ -44,11 +50,14 @@ class Supervisor {
   Supervisor& operator=(const Supervisor&) = delete;
 
   /// Relays output until there is an event, one of `others` is ready (its `revents` is set), or
-  /// `timeout` passes.
+  /// `timeout` passes. A negative one, like any longer, counts as a day.
   Events poll(std::span<pollfd> others, std::chrono::milliseconds timeout);
 
   /// Signals every running child, with its descendants.
   void signal_all(int signal);
+
+  /// Writes to standard error. Unlike stdio, a stalled reader cannot keep the job from ending.
+  void print_error(std::string_view text);
 
   [[nodiscard]] int running() const;
   [[nodiscard]] int pid(int child) const;

@@ -1,0 +1,35 @@
+// The keeper is a process between a supervisor and its children. It adopts their orphans, and kills
+// them all when its channel to the supervisor closes, which happens even if the supervisor is
+// killed. It is forked from a process that may have threads, so it never allocates.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace rw {
+
+struct ChildPlan {
+  std::vector<char*> arguments;  // both end with a null pointer
+  std::vector<char*> environment;
+  int output = -1;
+  int errors = -1;
+  pid_t pid = 0;  // the keeper's own note
+};
+
+/// What the keeper sends, a packet each: `started` for every child in turn, unless one is
+/// `not_started`, and then `ended` as they end.
+struct KeeperNews {
+  enum class Kind : std::int32_t { started, not_started, ended };
+
+  Kind kind = Kind::started;
+  std::int32_t child = 0;
+  std::int32_t value = 0;  // by kind: the process id, the errno or the wait status
+};
+
+/// The keeper's whole life. Call it in a new child, with every signal blocked.
+[[noreturn]] void run_keeper(std::span<ChildPlan> children, int channel);
+
+}  // namespace rw
