@@ -1,0 +1,171 @@
+#include "conform.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+
+#include "journal.hpp"
+#include "launch/run.hpp"
+#include "process/host.hpp"
+#include "rankwise/open.hpp"
+#include "support/failure.hpp"
+#include "support/settings.hpp"
+#include "support/text.hpp"
+#include "trial.hpp"
+
+namespace rw::conform {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t most_failures_shown = 25;
+
+class ScratchFolder {
+ public:
+  ScratchFolder() : path_(fs::temp_directory_path() / "rankwise-conform-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) {
+      fail(RW_ERROR_SETUP, "cannot create {}: {}; set TMPDIR to a writable folder",
+           printable(path_), std::strerror(errno));
+    }
+  }
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+bool is_simulator(const std::string& backend) { return lower_case(backend) == "sim"; }
+
+void check_can_start(const std::string& backend, const std::vector<int>& rank_counts) {
+  for (const int ranks : rank_counts) {
+    if (ranks < 1 || ranks > most_suite_ranks) {
+      fail(RW_ERROR_SETUP, "the suite cannot run on {} ranks; give counts from 1 to {}", ranks,
+           most_suite_ranks);
+    }
+  }
+  if (backend.empty()) fail(RW_ERROR_SETUP, "name a backend; `rankwise info` lists them");
+  if (is_simulator(backend)) return;
+  const auto alone = rankwise::open({.backend = backend, .process_count = 1});
+}
+
+/// Both return an exit status.
+int simulate(int ranks, const std::vector<std::string>& command) {
+  // Some cases check that a bad call is refused. In any other, a refusal fails the case.
+  const rankwise::sim::Report report =
+      sim::run_program({.options = {.ranks = ranks, .allow = {"invalid-argument"}},
+                        .command = command,
+                        .timeout = {}});
+  if (report == rankwise::sim::Verdict::clean && report.findings.empty()) return 0;
+  fmt::print("{}", report.text());
+  return 1;
+}
+
+int launch(const std::string& backend, int ranks, const std::vector<std::string>& command) {
+  JobSpec job;
+  job.processes = ranks;
+  job.backend = backend;
+  job.command = command;
+  // No case takes long, so a plugin that hangs need not be given the usual time.
+  if (or_empty(std::getenv(settings::timeout.name)).empty()) {
+    job.environment.emplace_back(settings::timeout.name, "60s");
+  }
+  return run_job(job);
+}
+
+struct Tally {
+  std::size_t cases = 0;
+  std::size_t failed = 0;
+  std::size_t not_run = 0;
+  bool ended_badly = false;
+
+  [[nodiscard]] bool passed() const { return failed == 0 && not_run == 0 && !ended_badly; }
+
+  void print(std::string_view subject) const {
+    std::string line =
+        fmt::format("{}: {} of {} cases passed", subject, cases - failed - not_run, cases);
+    if (failed > 0) line += fmt::format(", {} FAILED", failed);
+    if (not_run > 0) line += fmt::format(", {} not run", not_run);
+    if (ended_badly && failed == 0) line += ", but the job FAILED";
+    fmt::print("{}\n", line);
+    std::fflush(stdout);
+  }
+};
+
+/// Prints the cases that failed.
+Tally judge(const std::string& folder, int ranks) {
+  const Cases cases = all_cases(ranks);
+  std::map<std::size_t, std::vector<std::string>> failures;
+  std::size_t judged = cases.size();  // how many every rank got through or failed in
+  for (int rank = 0; rank < ranks; ++rank) {
+    Journal journal = read_journal(folder, rank);
+    if (!journal.finished) {
+      judged = std::min(judged, journal.last_begun ? *journal.last_begun + 1 : 0);
+      if (journal.last_begun) journal.problems.emplace(*journal.last_begun, "stopped in this case");
+    }
+    for (const auto& [index, problem] : journal.problems) {
+      failures[index].push_back(fmt::format("rank {}: {}", rank, problem));
+    }
+  }
+  Tally tally{.cases = cases.size(), .not_run = cases.size() - judged};
+  for (const auto& [index, problems] : failures) {
+    if (index >= judged) --tally.not_run;
+    if (++tally.failed > most_failures_shown) continue;
+    fmt::print("FAILED on {}: {}\n", counted(ranks, "rank"), cases.at(index).name);
+    for (const std::string& problem : problems) fmt::print("  {}\n", problem);
+  }
+  if (tally.failed > most_failures_shown) {
+    fmt::print("and {} more\n", tally.failed - most_failures_shown);
+  }
+  return tally;
+}
+
+bool was_interrupted(int status) {
+  return status == 128 + SIGINT || status == 128 + SIGTERM || status == 128 + SIGHUP;
+}
+
+int run_suite(const std::string& backend, const std::vector<int>& rank_counts) {
+  check_can_start(backend, rank_counts);
+  Tally total;
+  for (const int ranks : rank_counts) {
+    const ScratchFolder folder;
+    const std::vector<std::string> command{fs::read_symlink("/proc/self/exe"), "conform-rank",
+                                           folder.path()};
+    const int status =
+        is_simulator(backend) ? simulate(ranks, command) : launch(backend, ranks, command);
+    if (was_interrupted(status)) return status;
+    Tally tally = judge(folder.path(), ranks);
+    tally.ended_badly = status != 0;
+    tally.print(counted(ranks, "rank"));
+    total.cases += tally.cases;
+    total.failed += tally.failed;
+    total.not_run += tally.not_run;
+    total.ended_badly |= tally.ended_badly;
+  }
+  total.print(printable(backend));
+  return total.passed() ? 0 : 1;
+}
+
+}  // namespace
+
+int run(const std::string& backend, const std::vector<int>& rank_counts) {
+  try {
+    return run_suite(backend, rank_counts.empty() ? std::vector{1, 2, 3, 5} : rank_counts);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "rankwise: {}\n", error.what());
+    return 2;
+  }
+}
+
+}  // namespace rw::conform
