@@ -1,0 +1,37 @@
+// The subcommands. Each returns the exit status, and throws for wrong usage or set-up.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rw::cli {
+
+inline constexpr int wrong_usage = 2;
+
+/// An option's value as it was typed; nothing if it was not given.
+using Typed = std::optional<std::string>;
+
+/// What `run` and `sim` share.
+struct JobArguments {
+  Typed ranks;
+  Typed devices;
+  Typed python;
+  std::vector<std::string> program;  // PROGRAM and all that follows it
+};
+
+struct SimArguments {
+  Typed model;
+  Typed seed;
+  Typed timeout;
+  Typed stop_after;
+  Typed report;
+  std::vector<std::string> allow;
+  bool keep_going = false;
+};
+
+int run(const JobArguments& job, const Typed& backend);
+int simulate(const JobArguments& job, const SimArguments& arguments);
+int print_info();
+
+}  // namespace rw::cli

@@ -1,0 +1,159 @@
+// The command line's grammar. CLI11 is slow to compile, so only this file sees it.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "arguments.hpp"
+#include "commands.hpp"
+#include "conform/conform.hpp"
+#include "rankwise/rankwise.h"
+#include "support/failure.hpp"
+#include "support/text.hpp"
+
+namespace rw::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+void add_option(CLI::App& command, const char* names, const char* placeholder, Typed& value,
+                const char* help) {
+  command
+      .add_option_function<std::string>(
+          names, [&value](const std::string& text) { value = text; }, help)
+      ->type_name(placeholder);
+}
+
+CLI::App& add_job_command(CLI::App& app, const char* name, const char* help, JobArguments& job) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  add_option(command, "-n", "N", job.ranks, "Start N processes, one for each device");
+  add_option(command, "--devices", "4,1,1", job.devices,
+             "The nodes, by their device counts; by default one, with N devices or else 4. Without "
+             "-n, each node gets one process");
+  add_option(command, "--python", "P", job.python,
+             "The interpreter for a .py file or a module; by default python3");
+  // Declared for the help only: `take_program` removes it before CLI11 could read its options.
+  command
+      .add_option("PROGRAM", job.program,
+                  "An executable, a .py file or -m MODULE. All that follows is its arguments")
+      ->type_name("");
+  return command;
+}
+
+void add_sim_options(CLI::App& command, SimArguments& sim) {
+  add_option(command, "--model", "M", sim.model,
+             "Whose rules to follow: nccl (the default), gloo or ucx");
+  add_option(command, "--seed", "S", sim.seed,
+             "Decides what test and wait_any answer; 0 by default");
+  command.add_flag("--keep-going", sim.keep_going,
+                   "After an error, do what the modelled backend would");
+  add_option(command, "--timeout", "T", sim.timeout,
+             "End as inconclusive after this time, such as 30s or 10m");
+  command.add_option("--allow", sim.allow, "Waive a finding; may be repeated")
+      ->type_name("KIND[@FILE:LINE]")
+      ->allow_extra_args(false);
+  add_option(command, "--stop-after", "N", sim.stop_after,
+             "End as clean once N operations a rank have had no finding");
+  add_option(command, "--report", "F.json", sim.report, "Also write the report as JSON");
+  command.footer("Exit status: 0 clean, 1 a bug, 2 wrong usage or set-up, 3 inconclusive.");
+}
+
+// Removes PROGRAM and what follows from `words`, which start with the subcommand's name.
+Words take_program(Words& words, const CLI::App& command) {
+  std::size_t start = 1;
+  while (start < words.size()) {
+    const std::string& word = words[start];
+    if (!word.starts_with('-') || word.starts_with("-m") || word == "--") break;
+    const CLI::Option* option = command.get_option_no_throw(word);
+    start += option != nullptr && option->get_items_expected_max() > 0 ? 2 : 1;
+  }
+  if (start >= words.size()) return {};
+  Words program(words.begin() + static_cast<std::ptrdiff_t>(start), words.end());
+  words.resize(start);
+  if (program[0] == "--") program.erase(program.begin());
+  return program;
+}
+
+int dispatch(Words words) {
+  // Started by `conform`, and not for users.
+  if (!words.empty() && words[0] == "conform-rank") {
+    return conform::run_rank({words.begin() + 1, words.end()});
+  }
+
+  CLI::App app("Runs and simulates programs that use collective communication.", "rankwise");
+  app.set_version_flag("--version", std::string("rankwise ") + rw_version());
+  app.require_subcommand(0, 1);
+
+  JobArguments job;
+  SimArguments sim;
+  Typed backend;
+  CLI::App& sim_command = add_job_command(
+      app, "sim", "Run a program on the simulator, and explain its hang or bad buffer", job);
+  add_sim_options(sim_command, sim);
+  CLI::App& run_command = add_job_command(
+      app, "run", "Start a program's ranks on this machine, on a real backend", job);
+  add_option(run_command, "--backend", "B", backend,
+             "A plugin's name or path; by default RANKWISE_BACKEND, or else gloo");
+  run_command.footer(
+      "Exit status: 0, 1 if a process failed, 2 wrong usage or set-up, 128+N after signal N.");
+
+  const CLI::App& info_command = *app.add_subcommand("info", "List the plugins and the settings");
+
+  Typed rank_counts;
+  CLI::App& conform_command =
+      *app.add_subcommand("conform", "Run the conformance suite on a plugin");
+  add_option(conform_command, "BACKEND", "", backend, "A plugin's name or path");
+  conform_command.get_option("BACKEND")->required();
+  add_option(conform_command, "-n", "1,2,3,5", rank_counts, "The numbers of ranks to run it at");
+
+  const CLI::App* named = nullptr;
+  if (!words.empty() && !words[0].starts_with('-')) {
+    const auto commands =
+        app.get_subcommands([&](CLI::App* each) { return each->check_name(words[0]); });
+    if (commands.empty()) refuse("the command", words[0], "sim, run, info or conform");
+    named = commands.front();
+  }
+  Words program;
+  if (named == &sim_command || named == &run_command) program = take_program(words, *named);
+  try {
+    std::reverse(words.begin(), words.end());  // as CLI11 wants them
+    app.parse(words);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    fail(RW_ERROR_INVALID_ARGUMENT, "{}; see `rankwise {}--help`", printable(error.what()),
+         named == nullptr ? "" : named->get_name() + " ");
+  }
+  job.program = std::move(program);
+
+  if (sim_command.parsed()) return simulate(job, sim);
+  if (run_command.parsed()) return run(job, backend);
+  if (info_command.parsed()) return print_info();
+  if (conform_command.parsed()) return conform::run(*backend, parse_counts("-n", rank_counts));
+  std::fputs(app.help().c_str(), stderr);
+  return wrong_usage;
+}
+
+// Were one closed, as by `>&-`, the next socket would take its number and get the job's output.
+void fill_standard_descriptors() {
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(number, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+}  // namespace
+}  // namespace rw::cli
+
+int main(int argc, char** argv) {
+  rw::cli::fill_standard_descriptors();
+  try {
+    return rw::cli::dispatch({argv + 1, argv + argc});
+  } catch (...) {
+    std::fprintf(stderr, "rankwise: %s\n", rw::current_failure().what());
+    return rw::cli::wrong_usage;
+  }
+}

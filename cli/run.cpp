@@ -1,0 +1,39 @@
+#include "launch/run.hpp"
+
+#include <cstdlib>
+
+#include "arguments.hpp"
+#include "commands.hpp"
+#include "rankwise/open.hpp"
+#include "rendezvous/stores.hpp"
+#include "support/failure.hpp"
+#include "support/settings.hpp"
+#include "support/text.hpp"
+
+namespace rw::cli {
+namespace {
+
+// One error from the launcher is better than the same from every rank.
+void check_that_it_opens(const std::string& backend) {
+  if (backend.empty()) refuse("--backend", "", "a plugin's name or path; see `rankwise info`");
+  if (lower_case(backend) == "sim") {
+    fail(RW_ERROR_INVALID_ARGUMENT,
+         "`rankwise run` is for real backends; simulate with `rankwise sim [OPTIONS] PROGRAM`");
+  }
+  setenv(settings::network_interface.name, "lo", 1);  // as the ranks will have it
+  const rankwise::Communicator alone =
+      rankwise::open({.backend = backend, .store = make_memory_store(), .process_count = 1});
+}
+
+}  // namespace
+
+int run(const JobArguments& job, const Typed& backend) {
+  const JobSpec spec{.processes = parse_ranks(job),
+                     .devices = parse_counts("--devices", job.devices),
+                     .backend = backend.value_or(settings::backend.text()),
+                     .command = command_for(job)};
+  check_that_it_opens(spec.backend);
+  return run_job(spec);
+}
+
+}  // namespace rw::cli

@@ -1,0 +1,110 @@
+#include <fcntl.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+
+#include "arguments.hpp"
+#include "commands.hpp"
+#include "platform/descriptor.hpp"
+#include "process/host.hpp"
+#include "support/failure.hpp"
+#include "support/text.hpp"
+
+namespace rw::cli {
+namespace {
+
+using rankwise::sim::Model;
+using rankwise::sim::Verdict;
+
+Model parse_model(const std::string& text) {
+  for (const Model model : {Model::nccl, Model::gloo, Model::ucx}) {
+    if (lower_case(text) == to_string(model)) return model;
+  }
+  refuse("--model", text, "nccl, gloo or ucx");
+}
+
+sim::ProgramRun plan_run(const JobArguments& job, const SimArguments& arguments) {
+  sim::ProgramRun run;
+  rankwise::sim::Options& options = run.options;
+  options.ranks = parse_ranks(job);
+  options.devices = parse_counts("--devices", job.devices);
+  options.keep_going = arguments.keep_going;
+  options.allow = arguments.allow;
+  if (arguments.model) options.model = parse_model(*arguments.model);
+  if (arguments.seed) options.seed = parse_number("--seed", *arguments.seed, 0);
+  if (arguments.stop_after) {
+    options.stop_after = parse_number("--stop-after", *arguments.stop_after, 1);
+  }
+  if (arguments.timeout) {
+    run.timeout = parse_duration(*arguments.timeout);
+    if (!run.timeout) {
+      refuse("--timeout", *arguments.timeout, "a positive time such as 30s, 500ms or 10m");
+    }
+  }
+  run.command = command_for(job);
+  return run;
+}
+
+std::string replay_command(const JobArguments& job, const SimArguments& arguments) {
+  std::string command = "rankwise sim";
+  const auto add = [&](std::string_view option, const Typed& value) {
+    if (value) command += fmt::format(" {} {}", option, shell_quoted(*value));
+  };
+  add("-n", job.ranks);
+  if (arguments.model) add("--model", lower_case(*arguments.model));
+  add("--devices", job.devices);
+  add("--seed", arguments.seed.value_or("0"));
+  if (arguments.keep_going) command += " --keep-going";
+  add("--timeout", arguments.timeout);
+  for (const std::string& waiver : arguments.allow) add("--allow", waiver);
+  add("--stop-after", arguments.stop_after);
+  add("--python", job.python);
+  if (job.program[0].starts_with('-') && !job.program[0].starts_with("-m")) command += " --";
+  for (const std::string& word : job.program) command += " " + shell_quoted(word);
+  return command;
+}
+
+[[noreturn]] void cannot_write(const std::string& path, int error) {
+  fail(RW_ERROR_SETUP, "cannot write the report to {}: {}; give --report a file that you may write",
+       printable(path), error_text(error));
+}
+
+// A long run should not end by losing its report, and this leaves an old one as it is.
+void check_report_path(const std::string& path, const std::string& program) {
+  std::error_code ignored;
+  if (std::filesystem::equivalent(path, program, ignored)) {
+    refuse("--report", path, "a file other than the program");
+  }
+  if (std::filesystem::is_directory(path, ignored)) cannot_write(path, EISDIR);
+  if (const Descriptor trial{open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)}) {
+    unlink(path.c_str());
+  } else if (errno != EEXIST || access(path.c_str(), W_OK) != 0) {
+    cannot_write(path, errno);
+  }
+}
+
+void write_report(const std::string& path, const std::string& json) {
+  std::ofstream file(path, std::ios::binary);
+  file << json;
+  file.close();
+  if (!file) cannot_write(path, errno);
+}
+
+}  // namespace
+
+int simulate(const JobArguments& job, const SimArguments& arguments) {
+  const sim::ProgramRun run = plan_run(job, arguments);
+  if (arguments.report) check_report_path(*arguments.report, job.program[0]);
+  rankwise::sim::Report report = sim::run_program(run);
+  report.replay = replay_command(job, arguments);
+  // With standard error closed, as by `2>&1 | head`, the file and the status still count.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::fputs(report.text().c_str(), stderr);
+  if (arguments.report) write_report(*arguments.report, report.json());
+  if (report.verdict == Verdict::clean) return 0;
+  return report.verdict == Verdict::bug ? 1 : 3;
+}
+
+}  // namespace rw::cli
