@@ -18,10 +18,30 @@ std::uint32_t checksum(std::string_view key, std::string_view value) {
   return hash;
 }
 
-// The file is a log of `set` messages, each with its checksum for an id.
+using Values = std::unordered_map<std::string, std::string>;
+
+// The file is a log of `set` messages, each with its checksum for an id. False if it is corrupt.
+bool replay(std::string_view log, Values& values) {
+  while (!log.empty()) {
+    const wire::Parsed parsed = wire::parse(log);
+    if (!parsed.message) return false;
+    const wire::Message& entry = *parsed.message;
+    if (entry.kind != wire::Kind::set || entry.id != checksum(entry.key, entry.value)) return false;
+    values[std::string(entry.key)] = entry.value;
+    log.remove_prefix(parsed.size);
+  }
+  return true;
+}
+
+bool is_intact(std::string_view log) {
+  Values values;
+  return replay(log, values);
+}
+
 class FileStore final : public Store {
  public:
-  FileStore(const std::string& path, std::chrono::nanoseconds patience) : file_(path, patience) {}
+  FileStore(const std::string& path, std::chrono::nanoseconds patience)
+      : file_(path, patience, is_intact) {}
 
   void set(const std::string& key, std::string_view value) override {
     const std::lock_guard guard(mutex_);
@@ -55,17 +75,7 @@ class FileStore final : public Store {
 
  private:
   void catch_up(const StoreFile::Lock& lock) {
-    const std::string news = file_.read_news(lock);
-    for (std::string_view rest = news; !rest.empty();) {
-      const wire::Parsed parsed = wire::parse(rest);
-      if (!parsed.message) file_.fail_as_corrupt();
-      const wire::Message& entry = *parsed.message;
-      if (entry.kind != wire::Kind::set || entry.id != checksum(entry.key, entry.value)) {
-        file_.fail_as_corrupt();
-      }
-      values_[std::string(entry.key)] = entry.value;
-      rest.remove_prefix(parsed.size);
-    }
+    if (!replay(file_.read_news(lock), values_)) file_.fail_as_corrupt();
   }
 
   void write(const std::string& key, std::string_view value, const StoreFile::Lock& lock) {
@@ -78,7 +88,7 @@ class FileStore final : public Store {
 
   std::mutex mutex_;
   StoreFile file_;
-  std::unordered_map<std::string, std::string> values_;
+  Values values_;
 };
 
 }  // namespace

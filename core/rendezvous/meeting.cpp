@@ -116,7 +116,7 @@ class Meeting {
       call_off(fmt::format(
           "processes disagree on their settings: process {} has {} but process {} has {}; give all "
           "the same",
-          author, terms.text(), place.index, request.agreement));
+          author, printable(terms.text()), place.index, printable(request.agreement)));
     }
   }
 

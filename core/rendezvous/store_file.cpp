@@ -86,8 +86,8 @@ StoreFile::Lock::Lock(StoreFile& file) : file_(file) {
 
 StoreFile::Lock::~Lock() { set_lock(file_.file_, turn_byte, F_UNLCK); }
 
-StoreFile::StoreFile(std::string path, std::chrono::nanoseconds patience)
-    : path_(std::move(path)), patience_(patience), read_to_(magic.size()) {
+StoreFile::StoreFile(std::string path, std::chrono::nanoseconds patience, IsIntact is_intact)
+    : path_(std::move(path)), patience_(patience), is_intact_(is_intact), read_to_(magic.size()) {
   // The program may change its folder before the file is removed.
   std::error_code error;
   if (const auto absolute = std::filesystem::absolute(path_, error); !error) path_ = absolute;
@@ -101,7 +101,7 @@ StoreFile::~StoreFile() {
   try {
     const Lock lock(*this);
     set_lock(file_, presence_byte, F_UNLCK);
-    if (!corrupt_ && !has_other_users() && is_still_at_path()) unlink(path_.c_str());
+    if (!has_other_users() && holds_only_the_store() && is_still_at_path()) unlink(path_.c_str());
   } catch (const std::exception&) {
     // The file stays, and the next job is told that it is stale.
   }
@@ -180,6 +180,13 @@ bool StoreFile::is_still_at_path() const {
   struct stat named {};
   return fstat(file_.get(), &ours) == 0 && lstat(path_.c_str(), &named) == 0 &&
          ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
+}
+
+bool StoreFile::holds_only_the_store() const {
+  struct stat status {};
+  if (corrupt_ || fstat(file_.get(), &status) != 0 || status.st_size > largest_file) return false;
+  const std::string contents = read_at(file_, 0, static_cast<std::size_t>(status.st_size));
+  return contents.starts_with(magic) && is_intact_(std::string_view(contents).substr(magic.size()));
 }
 
 bool StoreFile::has_other_users() const {

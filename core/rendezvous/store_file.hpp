@@ -26,8 +26,11 @@ class StoreFile {
     StoreFile& file_;
   };
 
+  /// Whether all that was ever appended is as the store wrote it.
+  using IsIntact = bool (*)(std::string_view log);
+
   /// `patience` bounds each wait for the lock.
-  StoreFile(std::string path, std::chrono::nanoseconds patience);
+  StoreFile(std::string path, std::chrono::nanoseconds patience, IsIntact is_intact);
   /// Removes the file if no other process has it open, unless it is corrupt.
   ~StoreFile();
   StoreFile(const StoreFile&) = delete;
@@ -44,11 +47,13 @@ class StoreFile {
   bool create();
   bool open_existing();
   [[nodiscard]] bool is_still_at_path() const;
+  [[nodiscard]] bool holds_only_the_store() const;
   [[nodiscard]] bool has_other_users() const;
   [[noreturn]] void fail_to(std::string_view action) const;
 
   std::string path_;
   std::chrono::nanoseconds patience_;
+  IsIntact is_intact_;
   pid_t owner_ = getpid();
   Descriptor file_;
   off_t read_to_;

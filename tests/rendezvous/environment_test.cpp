@@ -1,0 +1,105 @@
+#include <cstdlib>
+
+#include "rendezvous/joining.hpp"
+
+namespace test {
+namespace {
+
+// This process's whole environment, for a while.
+class OnlyVariables {
+ public:
+  explicit OnlyVariables(std::vector<std::string> entries) : entries_(std::move(entries)) {
+    for (std::string& entry : entries_) pointers_.push_back(entry.data());
+    pointers_.push_back(nullptr);
+    environ = pointers_.data();
+  }
+  ~OnlyVariables() { environ = before_; }
+
+ private:
+  char** before_ = environ;
+  std::vector<std::string> entries_;
+  std::vector<char*> pointers_;
+};
+
+std::string place_given(std::vector<std::string> entries) {
+  const OnlyVariables variables(std::move(entries));
+  const rw::ProcessPlace place = rw::place_from_environment();
+  return fmt::format("{}/{} {}/{}", place.index, place.count, place.local_index, place.local_count);
+}
+
+void check_refused(const std::vector<std::string>& entries, std::string_view reason) {
+  const OnlyVariables variables(entries);
+  check_fails(
+      [] {
+        rw::join_job({.place = rw::place_from_environment(),
+                      .agreement = "",
+                      .store_url = "",
+                      .store = nullptr});
+      },
+      RW_ERROR_SETUP, reason);
+}
+
+TEST_CASE("each launcher's variables give the place") {
+  CHECK(place_given({}) == "0/1 0/1");
+  CHECK(place_given({"RANK=", "WORLD_SIZE="}) == "0/1 0/1");
+  CHECK(place_given({"RANK=5", "WORLD_SIZE=8"}) == "5/8 0/1");
+  CHECK(place_given({"RANK=5", "WORLD_SIZE=8", "LOCAL_RANK=1", "LOCAL_WORLD_SIZE=4"}) == "5/8 1/4");
+  CHECK(place_given({"OMPI_COMM_WORLD_RANK=3", "OMPI_COMM_WORLD_SIZE=4",
+                     "OMPI_COMM_WORLD_LOCAL_RANK=1", "OMPI_COMM_WORLD_LOCAL_SIZE=2"}) == "3/4 1/2");
+  CHECK(place_given({"PMI_RANK=2", "PMI_SIZE=4", "MPI_LOCALRANKID=0", "MPI_LOCALNRANKS=2"}) ==
+        "2/4 0/2");
+  for (const auto& [node, expected] :
+       {std::pair{"0", "0/9 0/3"}, {"1", "0/9 0/2"}, {"2", "0/9 0/2"}, {"3", "0/9 0/1"}}) {
+    CHECK(place_given({"SLURM_PROCID=0", "SLURM_NTASKS=9", "SLURM_LOCALID=0",
+                       "SLURM_STEP_TASKS_PER_NODE=3,2(x2),1(x2)",
+                       std::string("SLURM_NODEID=") + node}) == expected);
+  }
+}
+
+TEST_CASE("the innermost launcher counts, and an outer one that agrees adds the node") {
+  CHECK(place_given({"RANK=5", "WORLD_SIZE=8", "SLURM_PROCID=1", "SLURM_NTASKS=2",
+                     "SLURM_LOCALID=1", "SLURM_TASKS_PER_NODE=2"}) == "5/8 0/1");
+  CHECK(place_given({"RANK=1", "WORLD_SIZE=2", "SLURM_PROCID=1", "SLURM_NTASKS=2",
+                     "SLURM_LOCALID=1", "SLURM_TASKS_PER_NODE=2"}) == "1/2 1/2");
+}
+
+TEST_CASE("a program started by hand inside a Slurm allocation is alone") {
+  CHECK(place_given({"SLURM_JOB_ID=7", "SLURM_NTASKS=4"}) == "0/1 0/1");
+}
+
+TEST_CASE("malformed, half-set and inconsistent variables are named") {
+  check_refused({"RANK=1"}, "RANK is set but WORLD_SIZE is not");
+  check_refused({"WORLD_SIZE=2"}, "WORLD_SIZE is set but RANK is not");
+  for (const std::string rank : {"one", "-1", "1.0", "1 ", "0x1", "4294967296"}) {
+    check_refused({"RANK=" + rank, "WORLD_SIZE=2"}, "RANK is \"" + rank + "\"");
+  }
+  check_refused({"RANK=0\r", "WORLD_SIZE=2"}, "RANK is \"0\\x0d\"");
+  check_refused({"RANK=0", "WORLD_SIZE=0"}, "WORLD_SIZE is \"0\"");
+  check_refused({"RANK=2", "WORLD_SIZE=2"}, "RANK is 2 but WORLD_SIZE gives 2 processes");
+  check_refused({"RANK=0", "WORLD_SIZE=2", "LOCAL_RANK=0"}, "LOCAL_WORLD_SIZE is not");
+  check_refused({"RANK=0", "WORLD_SIZE=2", "LOCAL_RANK=2", "LOCAL_WORLD_SIZE=2"},
+                "LOCAL_RANK is 2");
+  check_refused({"RANK=0", "WORLD_SIZE=2", "LOCAL_RANK=0", "LOCAL_WORLD_SIZE=3"}, "puts 3");
+  check_refused({"LOCAL_RANK=0", "LOCAL_WORLD_SIZE=2"}, "RANK and WORLD_SIZE are not set");
+  check_refused({"OMPI_COMM_WORLD_RANK=0"}, "OMPI_COMM_WORLD_SIZE is not");
+  check_refused({"PMI_RANK=4", "PMI_SIZE=4"}, "PMI_RANK is 4");
+  check_refused({"SLURM_PROCID=0"}, "SLURM_NTASKS is not");
+  for (const std::string list : {"2(x", "2(x)", "2(x0)", "two", "2"}) {
+    check_refused({"SLURM_PROCID=0", "SLURM_NTASKS=4", "SLURM_LOCALID=0", "SLURM_NODEID=1",
+                   "SLURM_TASKS_PER_NODE=" + list},
+                  "SLURM_TASKS_PER_NODE is \"" + list + "\"");
+  }
+}
+
+TEST_CASE("a missing or malformed store address is named") {
+  check_refused({"RANK=0", "WORLD_SIZE=2"}, "no store");
+  check_refused({"RANK=0", "WORLD_SIZE=2", "MASTER_ADDR=localhost"}, "MASTER_PORT is not");
+  check_refused({"RANK=0", "WORLD_SIZE=2", "MASTER_PORT=29500"}, "MASTER_ADDR is not");
+  check_refused({"RANK=0", "WORLD_SIZE=2", "MASTER_ADDR=localhost", "MASTER_PORT=70000"},
+                "MASTER_PORT is \"70000\"");
+  check_refused({"RANK=0", "WORLD_SIZE=2", "RANKWISE_STORE=/tmp/x"},
+                "RANKWISE_STORE is \"/tmp/x\"");
+}
+
+}  // namespace
+}  // namespace test
