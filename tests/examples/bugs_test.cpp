@@ -137,7 +137,8 @@ TEST_CASE("only with --keep-going do the int64 bytes land in the receivers' floa
   CHECK(test::lines_saying(outcome, "received " + numbers) == 3);
 }
 
-TEST_CASE("on Gloo, every rank gets a mismatch as the same finding") {
+TEST_CASE("on Gloo, every rank gets a mismatch as the same finding" *
+          doctest::skip(GLOO_BUILT == 0)) {
   for (const Bug& bug : {short_batch, unequal_lists, wrong_type}) {
     const test::Outcome outcome = test::rankwise_command(
         {"run", "-n", "4", "--backend", "gloo", test::example(bug.example), "--bug"});

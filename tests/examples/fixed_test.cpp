@@ -48,7 +48,7 @@ void check_uneven_nodes(const Words& launcher) {
 
 }  // namespace
 
-TEST_CASE("every example passes on Gloo, on 1, 3 and 4 ranks") {
+TEST_CASE("every example passes on Gloo, on 1, 3 and 4 ranks" * doctest::skip(GLOO_BUILT == 0)) {
   check_every_example({"run", "--backend", "gloo"});
 }
 
@@ -56,7 +56,8 @@ TEST_CASE("every example is clean on the simulator, on 1, 3 and 4 ranks") {
   check_every_example({"sim"});
 }
 
-TEST_CASE("nodes of 4, 1, 1, 1 and 1 devices make 8 ranks on Gloo") {
+TEST_CASE("nodes of 4, 1, 1, 1 and 1 devices make 8 ranks on Gloo" *
+          doctest::skip(GLOO_BUILT == 0)) {
   check_uneven_nodes({"run", "--backend", "gloo"});
 }
 
