@@ -10,6 +10,12 @@ namespace rw {
 inline constexpr std::uint32_t float_sign = 0x8000'0000;
 inline constexpr std::uint32_t float_infinity = 0x7f80'0000;
 
+/// `condition ? a : b`, in a form that compilers do not turn back into a branch.
+constexpr std::uint32_t choose(bool condition, std::uint32_t a, std::uint32_t b) {
+  const std::uint32_t mask = 0U - static_cast<std::uint32_t>(condition);
+  return (a & mask) | (b & ~mask);
+}
+
 /// `bits` without its lowest `dropped`, rounded to nearest and ties to even.
 constexpr std::uint32_t round_off(std::uint32_t bits, int dropped) {
   const std::uint32_t almost_half = (1U << (dropped - 1)) - 1;
@@ -24,8 +30,9 @@ struct Float16 {
     const std::uint32_t magnitude = stored & ~sign;
     const std::uint32_t shifted = magnitude << extra_digits;
     const float subnormal = static_cast<float>(static_cast<std::int32_t>(magnitude)) * 0x1p-24F;
-    std::uint32_t bits = magnitude >= infinity ? shifted | float_infinity : shifted + bias_gap;
-    bits = magnitude < least_normal ? std::bit_cast<std::uint32_t>(subnormal) : bits;
+    std::uint32_t bits =
+        choose(magnitude >= infinity, shifted | float_infinity, shifted + bias_gap);
+    bits = choose(magnitude < least_normal, std::bit_cast<std::uint32_t>(subnormal), bits);
     return std::bit_cast<float>(bits | (stored & sign) << 16);
   }
 
@@ -37,8 +44,8 @@ struct Float16 {
         std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) -
         std::bit_cast<std::uint32_t>(0.5F);
     std::uint32_t stored = std::min(round_off(magnitude - bias_gap, extra_digits), +infinity);
-    stored = magnitude < bias_gap + (least_normal << extra_digits) ? subnormal : stored;
-    stored = magnitude > float_infinity ? quiet_nan : stored;
+    stored = choose(magnitude < bias_gap + (least_normal << extra_digits), subnormal, stored);
+    stored = choose(magnitude > float_infinity, quiet_nan, stored);
     return static_cast<Stored>(stored | (bits & float_sign) >> 16);
   }
 
