@@ -85,7 +85,11 @@ void reduce(const Context& context, const rw_op& op) {
 }
 
 void all_reduce(const Context& context, const rw_op& op) {
+  // The ring takes two steps a rank, which pays only once bandwidth matters more than latency.
+  constexpr std::size_t shortest_for_ring = 256 << 10;
+  using Algorithm = gloo::AllreduceOptions::Algorithm;
   gloo::AllreduceOptions options(context);
+  options.setAlgorithm(bytes_of(op.input) < shortest_for_ring ? Algorithm::BCUBE : Algorithm::RING);
   set_reduction(options, op, op.output.data);
   gloo::allreduce(options);
 }

@@ -24,6 +24,7 @@ void Flight::wait_all() {
 void Flight::settle_departed_peers() {
   constexpr int attempts = 3;
   mesh_.throw_if_ended();
+  mesh_.throw_if_a_peer_gave_up();
   for (Entry& entry : entries_) {
     const int peer = entry.transfer.peer();
     if (entry.done || !mesh_.has_left(peer)) continue;

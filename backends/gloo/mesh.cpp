@@ -138,6 +138,15 @@ void Mesh::throw_if_ended() {
   throw explain();
 }
 
+// A peer that merely closed or exited may have been done, and fails only the transfers with it.
+void Mesh::throw_if_a_peer_gave_up() {
+  for (int peer = 0; peer < context_->size; ++peer) {
+    const Cause said = peers_[peer].farewell;
+    const bool merely_closed = said.how == Exit::closed && static_cast<int>(said.rank) == peer;
+    if (said.how != Exit::none && !merely_closed) fail_for(peer);
+  }
+}
+
 Error Mesh::explain() const {
   const Cause cause = cause_;
   const std::string rank = "rank " + std::to_string(peers_[cause.rank].world_rank);

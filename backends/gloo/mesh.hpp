@@ -49,6 +49,7 @@ class Mesh {
   /// These sever the mesh and throw why it ended.
   [[noreturn]] void fail_for(int peer);
   void throw_if_ended();
+  void throw_if_a_peer_gave_up();
 
  private:
   struct Cause {

@@ -2,8 +2,10 @@
 
 #include <gloo/transport/tcp/device.h>
 #include <net/if.h>
+#include <sched.h>
 #include <unistd.h>
 
+#include <future>
 #include <map>
 #include <utility>
 
@@ -25,6 +27,19 @@ std::string interface_names() {
   return names;
 }
 
+// Gloo's I/O thread spins while another thread holds a connection's lock to write. When cores are
+// short and it preempts that writer on waking, each message costs a time slice. A batch thread has
+// its usual share of time, but preempts nothing.
+std::shared_ptr<gloo::transport::Device> create_without_preemption(
+    const gloo::transport::tcp::attr& attributes) {
+  const auto create = [&] {
+    const sched_param no_priority{};
+    if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
+    return gloo::transport::tcp::CreateDevice(attributes);  // its thread inherits the policy
+  };
+  return std::async(std::launch::async, create).get();
+}
+
 std::shared_ptr<gloo::transport::Device> create_device(const std::string& name) {
   const auto refusal = [](const std::string& problem) {
     return Error(RW_ERROR_SETUP,
@@ -36,7 +51,7 @@ std::shared_ptr<gloo::transport::Device> create_device(const std::string& name) 
   gloo::transport::tcp::attr attributes;
   attributes.iface = name;
   try {
-    return gloo::transport::tcp::CreateDevice(attributes);
+    return create_without_preemption(attributes);
   } catch (const std::exception& error) {
     const std::string where = name.empty() ? "the address of this host's name" : name;
     throw refusal("Gloo cannot listen on " + where + " (" + error.what() + ")");

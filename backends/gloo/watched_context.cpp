@@ -9,7 +9,7 @@
 namespace rw::gloo_backend {
 namespace {
 
-[[noreturn]] void unused_by_collectives() {
+[[noreturn]] void unexpected_call() {
   throw std::logic_error("a Gloo collective made a call that this plugin does not expect");
 }
 
@@ -41,10 +41,10 @@ class WatchedBuffer : public gloo::transport::UnboundBuffer {
 
   void recv(std::vector<int> /*peers*/, std::uint64_t /*slot*/, std::size_t /*offset*/,
             std::size_t /*bytes*/) override {
-    unused_by_collectives();
+    unexpected_call();
   }
-  void abortWaitSend() override { unused_by_collectives(); }
-  void abortWaitRecv() override { unused_by_collectives(); }
+  void abortWaitSend() override { unexpected_call(); }
+  void abortWaitRecv() override { unexpected_call(); }
 
  private:
   using Pending = std::list<Flight::Handle>;
@@ -52,6 +52,7 @@ class WatchedBuffer : public gloo::transport::UnboundBuffer {
   void post(Pending& pending, Direction direction, int peer, std::uint64_t slot, std::size_t offset,
             std::size_t bytes) {
     if (bytes == kUnspecifiedByteCount) bytes = size - offset;
+    if (bytes > 0 && (offset > size || bytes > size - offset)) unexpected_call();
     void* data = bytes == 0 ? nullptr : static_cast<std::byte*>(ptr) + offset;
     Flight::Handle& entry = pending.emplace_back();
     entry = flight_.add({direction, peer, channel::of_collective(slot), data, bytes});
@@ -59,7 +60,7 @@ class WatchedBuffer : public gloo::transport::UnboundBuffer {
   }
 
   bool wait_for_oldest(Pending& pending, int* peer) {
-    if (pending.empty()) unused_by_collectives();
+    if (pending.empty()) unexpected_call();
     if (peer != nullptr) *peer = pending.front()->transfer.peer();
     flight_.wait(pending.front());
     pending.pop_front();
@@ -81,9 +82,7 @@ class WatchedTransport : public gloo::transport::Context {
     return mesh_.context().getPair(peer);
   }
 
-  std::unique_ptr<gloo::transport::Pair>& createPair(int /*peer*/) override {
-    unused_by_collectives();
-  }
+  std::unique_ptr<gloo::transport::Pair>& createPair(int /*peer*/) override { unexpected_call(); }
 
   std::unique_ptr<gloo::transport::UnboundBuffer> createUnboundBuffer(void* data,
                                                                       std::size_t bytes) override {
