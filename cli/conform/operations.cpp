@@ -141,14 +141,14 @@ class CaseWriter {
       : cases_(cases), operation_(operation), ranks_(ranks) {}
 
   void add_all() {
-    std::size_t turn = 0;
     for (const Type& type : all_types()) {
-      const auto reductions = reductions_for(type);
-      if (reductions.empty()) continue;
-      for (const auto& reduction : reductions) add_small(type, reduction);
-      // Reductions take turns at this size, and the eight integer types give each of them one.
-      const auto& reduction = reductions[turn++ % reductions.size()];
-      add(type, reduction, count_above(mebibyte, type), {Placement::apart, Placement::in_place});
+      for (const auto& reduction : reductions_for(type)) {
+        add(type, reduction, 1, {Placement::mixed});
+        for (const std::uint64_t count :
+             {std::uint64_t{0}, odd_count, count_above(mebibyte, type)}) {
+          add(type, reduction, count, {Placement::apart, Placement::in_place});
+        }
+      }
     }
     // Enough for several segments a rank in a pipelined ring, and to fill a socket's buffers.
     const Type& type = type_of(DType::float32);
@@ -157,6 +157,7 @@ class CaseWriter {
   }
 
  private:
+  static constexpr std::uint64_t odd_count = 67;
   static constexpr std::uint64_t mebibyte = 1 << 20;
 
   [[nodiscard]] std::vector<std::optional<ReduceOp>> reductions_for(const Type& type) const {
@@ -171,12 +172,6 @@ class CaseWriter {
   /// An odd count with which the longer buffer has more than `bytes`, if no part is empty.
   [[nodiscard]] std::uint64_t count_above(std::uint64_t bytes, const Type& type) const {
     return (bytes / type.size / (operation_.is(Operation::has_parts) ? ranks_ : 1) + 2) | 1;
-  }
-
-  void add_small(const Type& type, std::optional<ReduceOp> reduction) {
-    add(type, reduction, 0, {Placement::apart, Placement::in_place});
-    add(type, reduction, 1, {Placement::mixed});
-    add(type, reduction, 67, {Placement::apart, Placement::in_place});
   }
 
   void add(const Type& type, std::optional<ReduceOp> reduction, std::uint64_t count,
