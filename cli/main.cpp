@@ -124,6 +124,9 @@ int dispatch(Words words) {
     app.parse(words);
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
+  } catch (const CLI::ArgumentMismatch& error) {
+    fail(RW_ERROR_INVALID_ARGUMENT, "{} has no value or several; give it one",
+         printable(split(error.what(), ':').front()));
   } catch (const CLI::ParseError& error) {
     fail(RW_ERROR_INVALID_ARGUMENT, "{}; see `rankwise {}--help`", printable(error.what()),
          named == nullptr ? "" : named->get_name() + " ");

@@ -38,6 +38,12 @@ struct Child {
 void raise_open_file_limit(std::size_t children) {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  // Both ends of two streams each are open while they start.
+  if (const rlim_t needed = 4 * children + 32; needed > limit.rlim_max) {
+    fail(RW_ERROR_SETUP,
+         "{} processes need {} open files, but the limit is {}; start fewer, or raise `ulimit -Hn`",
+         children, needed, limit.rlim_max);
+  }
   const rlim_t wanted = std::min<rlim_t>(16 * children + 512, limit.rlim_max);
   limit.rlim_cur = std::max(limit.rlim_cur, wanted);
   setrlimit(RLIMIT_NOFILE, &limit);

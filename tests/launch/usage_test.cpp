@@ -49,8 +49,8 @@ TEST_CASE("`run` and `sim` refuse a bad layout or program before starting anythi
     }
     check_refused({command, "--devices", "65536,1", "echo"}, "65537 devices");
     check_refused({command, "-n", "4", "--devices", "2,1", "echo"}, "the nodes have 3 devices");
-    check_refused({command, "-n", "1", "-n", "2", "echo"}, "-n");
-    check_refused({command, "-n"}, "-n");
+    check_refused({command, "-n", "1", "-n", "2", "echo"}, "-n has no value or several");
+    check_refused({command, "-n"}, "-n has no value or several");
     check_refused({command, "--ranks", "2", "echo"}, "--ranks");
     check_refused({command, "-n", "2"}, "there is no program");
     check_refused({command, "-m"}, "-m has no module");
