@@ -13,8 +13,6 @@ rankwise_internal(rankwise_analysis
 
 add_subdirectory(kernels)
 add_subdirectory(platform)
-target_sources(rankwise_platform PRIVATE platform/shared_library.cpp)
-target_link_libraries(rankwise_platform PUBLIC ${CMAKE_DL_LIBS})
 add_subdirectory(rendezvous)
 add_subdirectory(launch)
 

@@ -1,7 +1,5 @@
 rankwise_internal(rankwise_conform
   SOURCES conform.cpp helpers.cpp journal.cpp operations.cpp plan.cpp rank.cpp scenarios.cpp
           trial.cpp values.cpp
-  LINKS rankwise rankwise_launch rankwise_support $<TARGET_NAME_IF_EXISTS:rankwise_sim_process>)
+  LINKS rankwise rankwise_launch rankwise_support rankwise_sim_process)
 target_include_directories(rankwise_conform PUBLIC "${PROJECT_SOURCE_DIR}/cli")
-target_include_directories(rankwise_conform PRIVATE
-  "${PROJECT_SOURCE_DIR}/simulator" "${PROJECT_SOURCE_DIR}/simulator/include")

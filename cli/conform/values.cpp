@@ -76,7 +76,10 @@ double decode(const Type& type, std::uint64_t word) {
       std::ldexp(static_cast<double>(low_bits(word, type.fraction_bits)), -type.fraction_bits);
   double value =
       std::ldexp(exponent == 0 ? 2 * fraction : 1 + fraction, exponent - top_exponent(type) / 2);
-  if (exponent == top_exponent(type)) value = fraction == 0 ? infinity : not_a_number;
+  if (exponent == top_exponent(type)) {
+    if (fraction != 0) return not_a_number;
+    value = infinity;
+  }
   return as_signed(type, word) < 0 ? -value : value;
 }
 

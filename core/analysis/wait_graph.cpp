@@ -31,6 +31,18 @@ void WaitGraph::solve() {
   }
 }
 
+std::vector<bool> WaitGraph::holding_up(std::vector<Node> starts) const {
+  std::vector<bool> reached(vertices_.size());
+  while (!starts.empty()) {
+    const Node node = starts.back();
+    starts.pop_back();
+    if (!stuck(node) || reached[node]) continue;
+    reached[node] = true;
+    starts.insert(starts.end(), vertices_[node].needed.begin(), vertices_[node].needed.end());
+  }
+  return reached;
+}
+
 // Depth first over stuck nodes, from the needed to their waiters, without recursion.
 std::vector<WaitGraph::Node> WaitGraph::finishing_order() const {
   std::vector<Node> order;

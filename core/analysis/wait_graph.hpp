@@ -16,7 +16,7 @@ class WaitGraph {
   Node add(Needs needs);
   void link(Node waiter, Node needed);
 
-  /// Works out which nodes can never go on, in linear time. Call it before the two below.
+  /// Works out which nodes can never go on, in linear time. Call it before what follows.
   void solve();
 
   [[nodiscard]] bool stuck(Node node) const { return vertices_[node].blockers > 0; }
@@ -25,9 +25,8 @@ class WaitGraph {
   /// is a single node that has ended, or nodes that wait on each other.
   [[nodiscard]] std::vector<std::vector<Node>> knots() const;
 
-  [[nodiscard]] const std::vector<Node>& waiters(Node node) const {
-    return vertices_[node].waiters;
-  }
+  /// For each node, whether it is stuck and one of `starts` waits on it through stuck nodes.
+  [[nodiscard]] std::vector<bool> holding_up(std::vector<Node> starts) const;
 
  private:
   struct Vertex {

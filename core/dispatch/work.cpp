@@ -126,6 +126,8 @@ std::optional<std::size_t> Work::await_any(std::span<Work* const> works,
   const Backend& backend = *most_urgent->backend();
   if (backend.table.wait != nullptr) {
     wait_in_plugin(backend, works, timeout, site);
+    // The wait of another thread may have covered this work, and be completing it just now.
+    if (!timeout && !any_ended()) block_until(any_ended, limit);
   } else {
     block_until(any_ended, limit);
   }

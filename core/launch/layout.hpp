@@ -24,6 +24,14 @@ inline constexpr int most_ranks = 65536;
 /// gets one process. Throws a `Failure` for numbers that are out of range or do not fit.
 std::vector<ProcessSlot> plan_layout(int processes, const std::vector<int>& devices);
 
+/// Each process's node.
+inline std::vector<int> nodes_of(const std::vector<ProcessSlot>& layout) {
+  std::vector<int> nodes;
+  nodes.reserve(layout.size());
+  for (const ProcessSlot& slot : layout) nodes.push_back(slot.node);
+  return nodes;
+}
+
 /// RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, GROUP_RANK and the node's device count.
 Environment launcher_variables(const std::vector<ProcessSlot>& layout, int index);
 

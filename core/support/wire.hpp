@@ -4,10 +4,12 @@
 
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <variant>
 #include <vector>
 
 #include "support/failure.hpp"
@@ -51,6 +53,18 @@ class WireWriter {
     if (value) put(*value);
   }
 
+  template <class T>
+  void put(const std::shared_ptr<const T>& value) {
+    put(value != nullptr);
+    if (value) put(*value);
+  }
+
+  template <class... Kinds>
+  void put(const std::variant<Kinds...>& value) {
+    put(static_cast<std::uint8_t>(value.index()));
+    std::visit([this](const auto& held) { this->put(held); }, value);
+  }
+
   template <class Range>
   void put_all(const Range& values) {
     using T = typename Range::value_type;
@@ -81,12 +95,14 @@ class WireReader {
   }
 
  private:
+  [[noreturn]] static void malformed() {
+    fail(RW_ERROR_BACKEND,
+         "a message from another process is malformed; check that all processes "
+         "use one version of Rankwise");
+  }
+
   void require(std::uint64_t count, std::size_t size) const {
-    if (count > rest_.size() / size) {
-      fail(RW_ERROR_BACKEND,
-           "a message from another process is cut short; check that all "
-           "processes use one version of Rankwise");
-    }
+    if (count > rest_.size() / size) malformed();
   }
 
   void take(void* to, std::size_t size) {
@@ -122,6 +138,20 @@ class WireReader {
   void get(std::optional<T>& value) {
     value.reset();
     if (read<bool>()) get(value.emplace());
+  }
+
+  template <class T>
+  void get(std::shared_ptr<const T>& value) {
+    value = read<bool>() ? std::make_shared<const T>(read<T>()) : nullptr;
+  }
+
+  template <class... Kinds>
+  void get(std::variant<Kinds...>& value) {
+    const auto index = read<std::uint8_t>();
+    std::uint8_t candidate = 0;
+    const bool known =
+        ((candidate++ == index && (get(value.template emplace<Kinds>()), true)) || ...);
+    if (!known) malformed();
   }
 
   template <class Range>

@@ -147,7 +147,7 @@ TEST_CASE("peers notice a rank leave although a forked child keeps its sockets o
   std::vector<Communicator> comms = open_two_ranks();
   const pid_t child = fork();
   REQUIRE(child >= 0);
-  while (child == 0) pause();
+  if (child == 0) _exit(pause());
   comms[1] = {};
   check_fails(Status::peer_lost, "rank 1 closed", [&] { comms[0].barrier().wait(); });
   kill(child, SIGKILL);

@@ -149,7 +149,8 @@ typedef struct rw_plugin {
   int (*wake_descriptor)(rw_group* group);
 
   /* For a direct plugin that must see the caller's waits. Returns once it has completed every
-   * request of one of `batches`, or after `timeout_ns` (negative: the groups' own timeout). */
+   * request of one of `batches`, or after `timeout_ns` unless that is negative. If it returns
+   * sooner from an untimed wait, the core waits on for the completions. */
   rw_error* (*wait)(const uint64_t* batches, size_t count, int64_t timeout_ns, rw_site site);
 
   /* Streams, for a direct plugin: holds what `stream` gets later until `batch` is done, and blocks

@@ -15,8 +15,8 @@
 namespace rankwise::sim {
 
 struct Options {
-  int ranks = 0;               ///< a fiber with one rank each; 4 unless `devices` is set
-  std::vector<int> devices{};  ///< nodes by their device counts; without `ranks`, a fiber a node
+  int ranks = 0;               ///< by default one for each of `devices`, or else 4
+  std::vector<int> devices{};  ///< nodes by their device counts; by default one node
   Model model = Model::nccl;
   std::uint64_t seed = 0;            ///< decides what `test` and `wait_any` answer
   bool keep_going = false;           ///< after an error, do what the modelled backend would
@@ -34,7 +34,8 @@ struct Options {
 /// wait for each other through Rankwise only. Bad options throw `Error`.
 RW_EXPORT Report run(const Options& options, const std::function<void(Communicator&)>& program);
 
-/// The same for a program that drives all the ranks of its process, as after `open_all`.
+/// The same for a program that drives all the ranks of its process, as after `open_all`. Each of
+/// `devices` is one process, unless `ranks` is set.
 RW_EXPORT Report run_processes(const Options& options,
                                const std::function<void(std::span<Communicator>)>& program);
 

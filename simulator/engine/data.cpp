@@ -1,0 +1,152 @@
+#include "engine/data.hpp"
+
+#include "analysis/findings.hpp"
+#include "analysis/matching.hpp"
+#include "kernels/reduce.hpp"
+#include "support/parts.hpp"
+
+namespace rw::sim {
+namespace {
+
+using Ops = std::span<const OpPtr>;
+
+const Payload& input_of(const Op& op) {
+  static const Payload nothing;
+  return op.input ? *op.input : nothing;
+}
+
+Parts input_parts(const Op& op, Ops ops) {
+  const std::uint64_t size = op.call.type.size;
+  return {op.call.input_counts, op.memory.input.size() / size, static_cast<int>(ops.size()), size};
+}
+
+SharedPayload combine(Ops ops) {
+  const Call& call = ops.front()->call;
+  auto result = std::make_shared<Payload>();
+  result->bytes = input_of(*ops.front()).bytes;
+  std::byte* values = result->bytes.data();
+  const std::uint64_t count = result->bytes.size() / call.type.size;
+  if (count == 0) return result;
+  for (const OpPtr& op : ops.subspan(1)) {
+    reduce(call.type.dtype, call.reduce, values, values, op->input->bytes.data(), count);
+  }
+  if (call.reduce == RW_AVG) divide(call.type.dtype, values, count, static_cast<int>(ops.size()));
+  return result;
+}
+
+SharedPayload concatenate(Ops ops) {
+  auto result = std::make_shared<Payload>();
+  std::size_t bytes = 0;
+  for (const OpPtr& op : ops) bytes += op->memory.input.size();
+  result->bytes.reserve(bytes);
+  for (const OpPtr& op : ops) result->append(input_of(*op), 0, op->memory.input.size());
+  return result;
+}
+
+// Gives each rank its part of `whole`, after what it already has.
+void deal(const Payload& whole, const Parts& parts, std::vector<Payload>& hands) {
+  for (int rank = 0; rank < static_cast<int>(hands.size()); ++rank) {
+    hands[static_cast<std::size_t>(rank)].append(whole, parts.offset(rank), parts.size(rank));
+  }
+}
+
+void distribute(Ops ops, const Op& root) {
+  const rw_op_kind kind = root.call.kind;
+  std::vector<Payload> hands(ops.size());
+  for (std::size_t rank = 0; rank < ops.size(); ++rank) {
+    hands[rank].bytes.reserve(ops[rank]->memory.output.size());
+  }
+  if (is_all_to_all(kind)) {
+    for (const OpPtr& op : ops) deal(input_of(*op), input_parts(*op, ops), hands);
+  } else if (reduces(kind)) {
+    deal(*combine(ops), input_parts(root, ops), hands);
+  } else {
+    deal(input_of(root), input_parts(root, ops), hands);
+  }
+  for (std::size_t rank = 0; rank < ops.size(); ++rank) {
+    ops[rank]->output = std::make_shared<Payload>(std::move(hands[rank]));
+  }
+}
+
+std::string describe_marks(const Op& op) {
+  if (op.input->wholly_marked()) return "all never written";
+  const std::uint64_t size = op.call.type.size;
+  const Mark& first = op.input->marks.front();
+  const std::uint64_t begin = first.offset / size;
+  const std::uint64_t last = (first.offset + first.length - 1) / size;
+  return fmt::format(
+      "{}{} never written",
+      begin == last ? fmt::format("element {}", begin) : fmt::format("elements {}-{}", begin, last),
+      op.input->marks.size() > 1 ? " and others" : "");
+}
+
+}  // namespace
+
+void read_input(Op& op) {
+  if (op.sources.empty()) return;
+  auto patched = std::make_shared<Payload>(*op.input);
+  for (auto source = op.sources.rbegin(); source != op.sources.rend(); ++source) {
+    const Op& writer = **source;
+    for (const Range written : writer.memory.written) {
+      const Range common = written & op.memory.input;
+      if (common.empty() || !writer.output) continue;
+      patched->overwrite(common.begin - op.memory.input.begin, *writer.output,
+                         common.begin - writer.memory.output.begin, common.size());
+    }
+  }
+  op.input = std::move(patched);
+  op.sources.clear();
+}
+
+std::optional<Finding> find_unwritten(const Group& group, Ops ops) {
+  std::vector<Finding::Call> rows;
+  const Op* first = nullptr;
+  for (const OpPtr& op : ops) {
+    if (!op->input || op->input->marks.empty() || op->call.bookkeeping) continue;
+    if (first == nullptr) first = op.get();
+    rows.push_back(row(op->world_rank, op->call));
+    rows.back().detail += ": " + describe_marks(*op);
+  }
+  if (first == nullptr) return std::nullopt;
+
+  const Call& call = first->call;
+  const bool sends_nothing_else =
+      (call.kind == RW_OP_SEND || call.kind == RW_OP_BROADCAST) && first->input->wholly_marked();
+  const std::string what =
+      call.kind == RW_OP_SEND ? "a send" : describe_collective(group.identity, call);
+  Finding finding = make_finding(
+      FindingKind::uninitialized_data,
+      reduces(call.kind) ? "never-written memory, or values computed from it, enter " + what
+                         : "never-written memory is moved by " + what,
+      std::move(rows));
+  const Mark& mark = first->input->marks.front();
+  finding.origin = {mark.rank, std::string(or_empty(mark.allocation.file)),
+                    static_cast<int>(mark.allocation.line)};
+  if (reduces(call.kind) || sends_nothing_else) {
+    finding.notes.emplace_back(
+        "a real backend would succeed, with whatever the memory held before");
+  } else {
+    finding.severity = Severity::warning;
+    finding.notes.emplace_back("this is harmless if it is padding that no rank uses");
+  }
+  return finding;
+}
+
+void compute_outputs(Meeting& meeting) {
+  const Ops ops = meeting.ops;
+  if (meeting.is_transfer) {
+    ops[1]->output = ops[0]->input;
+    return;
+  }
+  const Op& root = *ops[static_cast<std::size_t>(ops.front()->call.peer)];
+  const rw_op_kind kind = root.call.kind;
+  if (kind == RW_OP_BARRIER) return;
+  if (scatters(kind) || is_all_to_all(kind)) return distribute(ops, root);
+  SharedPayload result = root.input;
+  if (kind != RW_OP_BROADCAST) result = reduces(kind) ? combine(ops) : concatenate(ops);
+  for (const OpPtr& op : ops) {
+    if (!op->memory.output.empty()) op->output = result;
+  }
+}
+
+}  // namespace rw::sim

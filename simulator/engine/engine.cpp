@@ -1,0 +1,148 @@
+// The lives of processes and threads, and the end of a run.
+#include "engine/engine.hpp"
+
+#include "engine/hangs.hpp"
+
+namespace rw::sim {
+
+using rankwise::sim::Verdict;
+
+Engine::Engine(const Options& options, const std::vector<int>& nodes)
+    : ledger_(options), stop_after_(options.stop_after), processes_(nodes.size()) {
+  report_.ranks = static_cast<int>(nodes.size());
+  report_.model = options.model;
+  report_.seed = options.seed;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    processes_[i].index = processes_[i].first_rank = static_cast<int>(i);
+    processes_[i].node = nodes[i];
+  }
+}
+
+// Cuts the links between operations, or a long chain of them would be freed recursively.
+Engine::~Engine() {
+  const auto unlink = [](const std::vector<OpPtr>& ops) {
+    for (const OpPtr& op : ops) {
+      if (!op) continue;
+      op->after.clear();
+      op->sources.clear();
+    }
+  };
+  for (const Process& process : processes_) unlink(process.pending);
+  for (const auto& [id, group] : groups_) {
+    for (const Meeting& meeting : group.meetings) unlink(meeting.ops);
+  }
+}
+
+Thread& Engine::add_thread(int process, std::size_t tag) {
+  Process& owner = processes_.at(static_cast<std::size_t>(process));
+  Thread& thread = owner.threads.emplace_back();
+  thread.process = &owner;
+  thread.tag = tag;
+  return thread;
+}
+
+void Engine::remove_thread(Thread& thread) {
+  if (thread.state == Thread::State::running) std::erase(woken_, &thread);
+  thread.process->threads.remove_if([&](const Thread& other) { return &other == &thread; });
+}
+
+void Engine::handle(Thread& thread, Request&& request) {
+  ++thread.clock;
+  thread.process->clock = std::max(thread.process->clock, thread.clock);
+  asking_ = &thread;
+  const auto forget = [](const Thread** asking) { *asking = nullptr; };
+  const std::unique_ptr<const Thread*, decltype(forget)> on_any_exit(&asking_, forget);
+  std::visit([&](auto& kind) { this->on(thread, kind); }, request);
+}
+
+Thread* Engine::next_woken() {
+  if (woken_.empty()) return nullptr;
+  Thread* thread = woken_.front();
+  woken_.pop_front();
+  return thread;
+}
+
+void Engine::on(Thread& thread, Complain& request) {
+  if (ledger_.record(std::move(request.finding), thread.clock))
+    thread.state = Thread::State::halted;
+}
+
+void Engine::on(Thread& thread, LastWords& request) {
+  thread.process->last_words = std::move(request.cause);
+}
+
+void Engine::reset_process(int process) {
+  Process& owner = processes_.at(static_cast<std::size_t>(process));
+  while (!owner.pending.empty()) {
+    const MemberId member = owner.pending.front()->member;
+    close_member(groups_.at(member.group), member.rank, false);
+  }
+  owner.streams.clear();
+}
+
+void Engine::end_process(int process, const std::string& failure) {
+  Process& owner = processes_.at(static_cast<std::size_t>(process));
+  reset_process(process);
+  owner.ended = true;
+  if (std::exchange(owner.joining, std::nullopt)) --joining_;
+  if (failure.empty()) return;
+  owner.dropped_work.reset();  // the failure is why
+  ledger_.record(
+      make_finding(FindingKind::rank_failed, owner.last_words.empty() ? failure : owner.last_words,
+                   {last_seen(owner, "failed")}),
+      owner.clock + 1);
+}
+
+bool Engine::has_hang(const MayRun& may_run) const {
+  return !HangGraph(processes_, may_run).stuck_threads().empty();
+}
+
+// What can be judged only once the ranks have gone as far as they will.
+void Engine::record_leftovers() {
+  for (Process& process : processes_) {
+    if (!process.dropped_work) continue;
+    ledger_.record(std::move(process.dropped_work->first), process.dropped_work->second);
+  }
+  std::vector<const Meeting*> unfinished;
+  for (const auto& [id, group] : groups_) {
+    for (const Meeting& meeting : group.meetings) {
+      if (!meeting.all_issued()) unfinished.push_back(&meeting);
+    }
+  }
+  sort_meetings(unfinished);
+  for (const Meeting* meeting : unfinished) {
+    Effect effect = Effect::hangs;
+    if (auto lost = explain_unreceived(*meeting)) {
+      ledger_.record(std::move(*lost), Ledger::end_of_time);
+    } else if (auto mismatch =
+                   meeting->is_transfer ? std::nullopt : find_mismatch(*meeting, calls_, effect)) {
+      ledger_.record(std::move(*mismatch), time_of(*meeting));
+    }
+  }
+}
+
+Report Engine::finish(const MayRun& may_run, const std::string& limit) {
+  record_leftovers();
+  const HangGraph graph(processes_, may_run);
+  for (Finding& finding : explain_hangs(graph, processes_)) {
+    ledger_.record(std::move(finding), Ledger::end_of_time);
+  }
+  Report report = report_;
+  for (const std::uint64_t count : operations_of_rank_) {
+    report.operations = std::max(report.operations, count);
+  }
+  ledger_.list(report);
+  if (report.verdict == Verdict::bug) return report;
+
+  std::string reason = limit;
+  if (reason.empty() && !graph.stuck_threads().empty())
+    reason = "the program hangs, which was waived";
+  if (!reason.empty()) {
+    report.verdict = Verdict::inconclusive;
+    report.notes.insert(report.notes.begin(), reason);
+    report.waiting = whereabouts(processes_);
+  }
+  return report;
+}
+
+}  // namespace rw::sim

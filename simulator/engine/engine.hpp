@@ -1,0 +1,125 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+
+#include "engine/ledger.hpp"
+#include "engine/state.hpp"
+
+namespace rw::sim {
+
+using rankwise::sim::Options;
+using rankwise::sim::Report;
+
+/// The host's word on whether a process has a thread that is not blocked, in the engine or for
+/// good.
+using MayRun = std::function<bool(const Process&)>;
+
+/// The simulator's state machine. It has no threads, clock or I/O: a host feeds it requests and
+/// collects replies. Whatever order requests arrive in, it gives the same replies and findings,
+/// provided that `nudge` and `finish` are called only when no rank can move.
+class Engine {
+ public:
+  /// `nodes` has each process's node.
+  Engine(const Options& options, const std::vector<int>& nodes);
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  Thread& add_thread(int process, std::size_t tag);
+  void remove_thread(Thread& thread);
+
+  /// Afterwards the thread is running again, with its `reply`, or else it is blocked until
+  /// `next_woken` gives it.
+  void handle(Thread& thread, Request&& request);
+  Thread* next_woken();
+
+  /// Drops the process's groups and work, as when the program in it is replaced.
+  void reset_process(int process);
+  /// `failure` says how it failed, and is empty if it did not.
+  void end_process(int process, const std::string& failure);
+
+  /// For when no rank can move: answers tests, timed waits and `wait_any`. False if there is none
+  /// to answer, and the run is over.
+  bool nudge();
+
+  /// How often in a row `nudge` has changed nothing but the answers to tests.
+  [[nodiscard]] std::uint64_t idle_nudges() const { return idle_nudges_; }
+
+  /// Whether the thread holds out for an answer that the seed chose, and `cut_short` would end it.
+  [[nodiscard]] static bool holds_out(const Thread& thread);
+  void cut_short(Thread& thread);
+
+  [[nodiscard]] bool stopping() const { return ledger_.stopping(); }
+  [[nodiscard]] bool reached_stop_after() const { return report_.stopped_early; }
+  [[nodiscard]] bool has_hang(const MayRun& may_run) const;
+  [[nodiscard]] const std::vector<Process>& processes() const { return processes_; }
+
+  /// Ends the run. `limit` says which limit cut it short, if one did.
+  Report finish(const MayRun& may_run, const std::string& limit = {});
+
+ private:
+  // groups.cpp
+  void on(Thread& thread, Join& request);
+  void on(Thread& thread, Open& request);
+  void on(Thread& thread, Close& request);
+  Group& group_of(const Thread& thread, MemberId member);
+  void close_member(Group& group, int rank, bool aborted);
+  void check_members(Group& group);
+
+  // operations.cpp
+  void on(Thread& thread, Issue& request);
+  bool within_stop_after(const Thread& thread, const Issue& request);
+  void order(std::span<const OpPtr> batch);
+  bool enter_meeting(const OpPtr& op);
+  void match(Meeting& meeting);
+  void start(Op& op);
+  void hold(Meeting& meeting);
+  void end(Op& op, Time time);
+  void run_startable();
+
+  // waits.cpp
+  void on(Thread& thread, Wait& request);
+  void on(Thread& thread, StreamWait& request);
+  void on(Thread& thread, Synchronize& request);
+  Stream& stream_of(Thread& thread, MemberId member, std::uintptr_t stream);
+  void poke(Process& process);
+  bool try_to_resume(Thread& thread);
+  void deliver(Thread& thread, const Thread::Choice& choice);
+  void retire(Op& op);
+  void wake(Thread& thread);
+
+  // engine.cpp
+  void on(Thread& thread, Complain& request);
+  static void on(Thread& thread, LastWords& request);
+  void record_leftovers();
+
+  Report report_;
+  Ledger ledger_;
+  std::uint64_t stop_after_;
+  std::vector<Process> processes_;
+  std::unordered_map<std::uint64_t, Group> groups_;
+  std::vector<Process*> process_of_rank_;
+  std::vector<std::uint64_t> operations_of_rank_;
+  std::size_t joining_ = 0;
+  std::uint64_t worlds_ = 0;
+
+  std::deque<Thread*> woken_;
+  const Thread* asking_ = nullptr;  // in `handle`, whose caller needs no waking
+  std::vector<OpPtr> batch_;
+  std::vector<Op*> startable_;
+  std::vector<const Call*> calls_;
+  std::uint64_t visits_ = 0;
+  std::int64_t virtual_ns_ = 0;
+  std::uint64_t idle_nudges_ = 0;
+};
+
+/// Compares the calls that have been issued. `calls` is scratch space.
+std::optional<Finding> find_mismatch(const Meeting& meeting, std::vector<const Call*>& calls,
+                                     Effect& effect);
+
+/// The latest time among the meeting's operations.
+Time time_of(const Meeting& meeting);
+
+}  // namespace rw::sim

@@ -1,0 +1,158 @@
+// What the engine knows of a job. Times are logical: a thread's clock ticks with each request, and
+// jumps to the time of whatever it has waited for.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "engine/messages.hpp"
+#include "engine/model.hpp"
+
+namespace rw::sim {
+
+using Time = std::uint64_t;
+
+struct Group;
+struct Meeting;
+struct Op;
+struct Process;
+
+using OpPtr = std::shared_ptr<Op>;
+
+/// A queue of operations, known by what the next one must wait for. An event is a copy of one.
+using Stream = std::vector<OpPtr>;
+
+struct Op : Submission {
+  explicit Op(Submission&& submission) : Submission(std::move(submission)) {}
+
+  Process* process = nullptr;
+  Meeting* meeting = nullptr;  // until it has been held
+  int world_rank = 0;
+  std::uint64_t identity = 0;  // the same in every run, for seeded choices
+  Time issue_time = 0;
+  Time contact_time = 0;  // when the last rank issued its side; 0 until then
+  Time time = 0;          // of its start, and then of its end
+
+  Stream after;                // what it waits for, until it is delivered
+  std::vector<Op*> followers;  // what waits for it
+  std::size_t blockers = 0;    // how many of `after` have not ended
+  std::vector<OpPtr> sources;  // earlier operations that write its input, newest first
+
+  SharedPayload output;
+  std::shared_ptr<const Finding> failure;
+  std::uint64_t tests = 0;
+  std::uint64_t visit = 0;  // scratch for graph walks
+  bool eager = false;       // it ends without waiting for its meeting
+  bool ended = false;
+  bool delivered = false;  // the host has seen it end, or never will
+};
+
+/// One collective, or a send and its recv.
+struct Meeting {
+  enum class Fate : std::uint8_t { completes, fails, hangs, halted };
+
+  Group* group = nullptr;
+  std::list<Meeting>::iterator position;
+  std::vector<OpPtr> ops;          // by rank, or the send and the recv; null until issued
+  std::array<int, 2> endpoints{};  // the ranks of a send and its recv
+  bool is_transfer = false;
+  bool has_contact_waiter = false;
+  std::size_t issued = 0;
+  std::size_t started = 0;
+  Fate fate = Fate::completes;
+
+  [[nodiscard]] bool all_issued() const { return issued == ops.size(); }
+  [[nodiscard]] int rank_at(std::size_t place) const {
+    return is_transfer ? endpoints[place] : static_cast<int>(place);
+  }
+  [[nodiscard]] const Op& first() const {
+    return **std::find_if(ops.begin(), ops.end(), [](const OpPtr& op) { return op != nullptr; });
+  }
+};
+
+using LaneKey = std::tuple<int, int, std::uint32_t>;
+
+struct Member {
+  Process* process = nullptr;  // known from the join, even before it opens
+  bool closed = false;
+  bool has_contacted_all = false;
+  std::uint64_t collectives = 0;
+  CollectiveCounter counter;
+  Stream queue;
+  std::map<LaneKey, Stream> lanes;                         // by kind, peer and tag, off the GPU
+  std::map<std::pair<int, int>, std::uint64_t> transfers;  // counted by kind and peer
+  Model model = Model::nccl;
+  std::int32_t device = 0;
+  rw_site opened_at{};
+};
+
+struct Group {
+  GroupIdentity identity;
+  Model model = Model::nccl;
+  std::vector<Member> members;
+  int opened = 0;
+  int closed = 0;
+  Time opened_time = 0;
+  bool halted = false;
+  AgreedHistory history;
+  std::list<Meeting> meetings;  // not yet held, oldest first
+
+  // Those that some rank has yet to issue.
+  std::deque<Meeting*> forming;
+  std::uint64_t first_forming = 0;
+  std::map<LaneKey, std::deque<Meeting*>> forming_transfers;  // by sender, receiver and tag
+
+  [[nodiscard]] const Member& member(int rank) const {
+    return members[static_cast<std::size_t>(rank)];
+  }
+  Member& member(int rank) { return members[static_cast<std::size_t>(rank)]; }
+};
+
+struct Thread {
+  enum class State : std::uint8_t {
+    running,
+    joining,
+    contacting,  // until its peers have issued their side of `awaited`
+    waiting,     // until one of `choices` has ended
+    halted,      // at an error or a limit
+  };
+
+  /// Operations `begin` to `end` of `awaited`.
+  struct Choice {
+    std::size_t begin;
+    std::size_t end;
+  };
+
+  Process* process = nullptr;
+  std::size_t tag = 0;  // the host's
+  State state = State::running;
+  Time clock = 0;
+  std::vector<OpPtr> awaited;
+  std::vector<Choice> choices;              // in the seed's order
+  bool takes_any = false;                   // otherwise it holds out for the first choice
+  std::optional<std::int64_t> gives_up_at;  // in virtual nanoseconds
+  Reply reply;
+};
+
+struct Process {
+  int index = 0;
+  int node = 0;
+  int first_rank = 0;
+  int rank_count = 1;
+  bool ended = false;
+  std::list<Thread> threads;
+  std::vector<OpPtr> pending;  // issued and not delivered, in order
+  std::map<std::uintptr_t, Stream> streams;
+
+  Time clock = 0;  // the latest of its threads'
+  const char* last_call = nullptr;
+  rw_site last_site{};
+  std::optional<Join> joining;
+  std::string last_words;
+  std::optional<std::pair<Finding, Time>> dropped_work;
+};
+
+}  // namespace rw::sim

@@ -1,0 +1,220 @@
+// The fiber host: each simulated process is a fiber of the calling thread.
+#include <fmt/format.h>
+
+#include "engine/engine.hpp"
+#include "fiber/fiber.hpp"
+#include "launch/layout.hpp"
+#include "rank/caller.hpp"
+
+namespace rw::sim {
+namespace {
+
+using Program = std::function<void(const rankwise::Config&)>;
+
+// With no clock, these stand in for the process host's grace period and timeout.
+constexpr std::uint64_t requests_between_checks = 1 << 20;
+constexpr std::uint64_t most_idle_nudges = 10'000;
+constexpr std::uint64_t requests_a_turn = 1024;
+constexpr int most_requests_after_stop = 1000;
+
+class Host;
+
+class FiberProcess final : public Caller {
+ public:
+  FiberProcess(Host& host, const Placement& place);
+
+  Reply ask(Request&& request) override;
+  void resume();
+
+  /// Lets its blocked call throw, so that its stack unwinds.
+  void stop();
+
+  [[nodiscard]] bool ended() const { return fiber_.ended(); }
+
+ private:
+  void run();
+
+  Host& host_;
+  Thread& thread_;
+  Fiber fiber_;
+  bool stopped_ = false;
+  std::uint64_t requests_ = 0;  // in this turn, or since it was stopped
+};
+
+thread_local FiberProcess* running = nullptr;
+
+class Host {
+ public:
+  Host(const Options& given, const std::vector<ProcessSlot>& layout, const Program& body)
+      : options(given), program(body), engine(given, nodes_of(layout)) {
+    for (const ProcessSlot& slot : layout) {
+      const Placement place{options.model, static_cast<int>(processes_.size()), slot.node_devices,
+                            slot.local_count, slot.local_index};
+      runnable.push_back(
+          processes_.emplace_back(std::make_unique<FiberProcess>(*this, place)).get());
+    }
+  }
+
+  Report run() {
+    const std::string limit = schedule();
+    Report report = engine.finish(may_run, limit);
+    for (const auto& process : processes_) process->stop();
+    return report;
+  }
+
+  const Options& options;
+  const Program& program;
+  Engine engine;
+  std::deque<FiberProcess*> runnable;  // those that have not started, or that gave up their turn
+  std::uint64_t requests = 0;
+
+ private:
+  static bool may_run(const Process& process) {
+    return process.threads.front().state == Thread::State::running;
+  }
+
+  // Gives the limit that ended the run, if one did.
+  std::string schedule() {
+    bool in_trouble = false;
+    for (;;) {
+      while (const Thread* woken = engine.next_woken())
+        runnable.push_back(processes_[woken->tag].get());
+      if (runnable.empty()) {
+        if (engine.idle_nudges() >= most_idle_nudges) {
+          return "ranks poll again and again for work that cannot end while they do";
+        }
+        if (!engine.nudge()) return {};
+        continue;
+      }
+      FiberProcess* next = runnable.front();
+      runnable.pop_front();
+      next->resume();
+      if (requests < requests_between_checks) continue;
+      requests = 0;
+      if (in_trouble) return {};
+      in_trouble = engine.stopping() || engine.has_hang(may_run);
+    }
+  }
+
+  std::vector<std::unique_ptr<FiberProcess>> processes_;
+};
+
+FiberProcess::FiberProcess(Host& host, const Placement& place)
+    : host_(host),
+      thread_(host.engine.add_thread(place.process, static_cast<std::size_t>(place.process))),
+      fiber_(host.options.stack_bytes, thread_.tag, [this] { run(); }) {
+  session = std::make_shared<Session>(place, nullptr);
+}
+
+void FiberProcess::run() {
+  std::string failure;
+  try {
+    rankwise::Config config;
+    config.plugin = &sim_plugin();
+    host_.program(config);
+  } catch (...) {
+    failure = describe_exception();
+  }
+  if (!stopped_) host_.engine.end_process(session->placement.process, failure);
+}
+
+void FiberProcess::resume() {
+  FiberProcess* const outer = std::exchange(running, this);
+  requests_ = 0;
+  fiber_.resume();
+  running = outer;
+}
+
+void FiberProcess::stop() {
+  stopped_ = true;
+  if (!ended()) resume();
+}
+
+Reply FiberProcess::ask(Request&& request) {
+  if (!stopped_) {
+    ++host_.requests;
+    // Closing holds a lock of the core, under which no other fiber should run.
+    const bool turn_is_over =
+        ++requests_ >= requests_a_turn && !std::holds_alternative<Close>(request);
+    host_.engine.handle(thread_, std::move(request));
+    const bool is_blocked = thread_.state != Thread::State::running;
+    if (turn_is_over && !is_blocked) host_.runnable.push_back(this);
+    if (turn_is_over || is_blocked) fiber_.suspend();
+    if (!stopped_) return std::move(thread_.reply);
+  }
+  if (++requests_ > most_requests_after_stop)
+    fiber_.suspend();  // it catches every error and retries
+  fail(RW_ERROR_ABORTED, "the simulation has stopped; its report says why");
+}
+
+std::string replay_of(const Options& options, const char* function) {
+  std::string fields;
+  if (options.ranks != 0) fields += fmt::format(".ranks = {}, ", options.ranks);
+  if (!options.devices.empty())
+    fields += fmt::format(".devices = {{{}}}, ", fmt::join(options.devices, ", "));
+  if (options.model != Model::nccl)
+    fields += fmt::format(".model = sim::Model::{}, ", to_string(options.model));
+  fields += fmt::format(".seed = {}", options.seed);
+  if (options.keep_going) fields += ", .keep_going = true";
+  if (!options.allow.empty())
+    fields += fmt::format(", .allow = {{\"{}\"}}", fmt::join(options.allow, "\", \""));
+  if (options.stop_after != 0) fields += fmt::format(", .stop_after = {}", options.stop_after);
+  return fmt::format("sim::{}({{{}}}, ...)", function, fields);
+}
+
+Report simulate(const Options& options, const char* function, const Program& program) {
+  try {
+    constexpr std::size_t least_stack = std::size_t{64} * 1024;
+    if (options.stack_bytes < least_stack || options.stack_bytes > (std::size_t{1} << 40)) {
+      fail(RW_ERROR_INVALID_ARGUMENT, "stack_bytes is {}; give each rank from 64 KiB to 1 TiB",
+           options.stack_bytes);
+    }
+    const bool is_unsized = options.ranks == 0 && options.devices.empty();
+    Report report =
+        Host(options, plan_layout(is_unsized ? 4 : options.ranks, options.devices), program).run();
+    report.replay = replay_of(options, function);
+    return report;
+  } catch (const Failure& failure) {
+    throw rankwise::Error(static_cast<rankwise::Status>(failure.status), failure.what());
+  }
+}
+
+}  // namespace
+
+Caller& current_caller() {
+  if (running == nullptr) {
+    fail(RW_ERROR_INVALID_ARGUMENT,
+         "a simulated communicator was used outside its rank's fiber; use it only inside the "
+         "program given to sim::run, and run programs with threads under `rankwise sim`");
+  }
+  return *running;
+}
+
+}  // namespace rw::sim
+
+namespace rankwise::sim {
+
+// Opening is not the user's call, so it has no line.
+static constexpr Site nowhere{nullptr, 0};
+
+Report run(const Options& options, const std::function<void(Communicator&)>& program) {
+  Options one_rank_each = options;
+  if (options.ranks == 0) {
+    for (const int count : options.devices)
+      one_rank_each.ranks += std::clamp(count, 0, rw::most_ranks);
+  }
+  return rw::sim::simulate(one_rank_each, "run", [&](const Config& config) {
+    Communicator comm = open(config, nowhere);
+    program(comm);
+  });
+}
+
+Report run_processes(const Options& options,
+                     const std::function<void(std::span<Communicator>)>& program) {
+  return rw::sim::simulate(options, "run_processes", [&](const Config& config) {
+    std::vector<Communicator> comms = open_all(config, nowhere);
+    program(comms);
+  });
+}
+
+}  // namespace rankwise::sim

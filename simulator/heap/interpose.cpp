@@ -1,0 +1,154 @@
+// Preloaded by `rankwise sim`: fills what `malloc` and `new` give with the never-written pattern.
+// Each function passes the call on to the next definition, so other allocators keep working.
+#include <dlfcn.h>
+#include <malloc.h>
+#include <unwind.h>
+
+#include <cstdlib>
+#include <new>
+#include <utility>
+
+#include "heap/allocations.hpp"
+
+#define VISIBLE [[gnu::visibility("default")]]
+#define CALLER reinterpret_cast<std::uintptr_t>(__builtin_return_address(0))
+
+namespace {
+
+using namespace rw;
+
+constexpr std::size_t least_tracked = 4;
+// Filling commits every page, and programs reserve larger blocks that they never touch.
+constexpr std::size_t most_tracked = std::size_t{256} << 20;
+
+// Set inside the next `new`, so that its `malloc` is not blamed on the C++ library.
+[[gnu::tls_model("initial-exec")]] thread_local bool inside_new = false;
+
+template <class Function>
+Function* next(Function*& cache, const char* name) {
+  Function* function = __atomic_load_n(&cache, __ATOMIC_RELAXED);
+  if (function == nullptr) {
+    function = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+    __atomic_store_n(&cache, function, __ATOMIC_RELAXED);
+  }
+  return function;
+}
+
+bool is_tracked(const void* memory, std::size_t bytes) {
+  return memory != nullptr && bytes >= least_tracked && bytes <= most_tracked && !inside_new;
+}
+
+void mark(void* memory, std::size_t written, heap::Allocation allocation) {
+  sim::fill(sim::Range::of(static_cast<std::byte*>(memory) + written, allocation.bytes - written),
+            sim::unwritten_tag | allocation.stamp);
+  heap::remember(memory, allocation);
+}
+
+void* fresh(void* memory, std::size_t bytes, const heap::Frames& frames) {
+  if (is_tracked(memory, bytes)) mark(memory, 0, {bytes, heap::stamp_for(frames)});
+  return memory;
+}
+
+// For array new, which often comes through make_unique_for_overwrite and is rare enough to unwind.
+heap::Frames frames_from(std::uintptr_t caller) {
+  struct Walk {
+    heap::Frames frames;
+    std::size_t count;
+  } walk{{caller}, 0};
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* argument) {
+        Walk& state = *static_cast<Walk*>(argument);
+        const std::uintptr_t address = _Unwind_GetIP(context);
+        if (state.count > 0 || address == state.frames[0]) state.frames[state.count++] = address;
+        return state.count < state.frames.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
+      },
+      &walk);
+  return walk.frames;
+}
+
+template <class... Arguments>
+void* next_new(void* (*&cache)(Arguments...), const char* name, Arguments... arguments) {
+  struct Inside {
+    bool outer = std::exchange(inside_new, true);
+    ~Inside() { inside_new = outer; }
+  } inside;
+  return next(cache, name)(arguments...);
+}
+
+[[gnu::constructor]] void start() { heap::guard_against_fork(); }
+
+}  // namespace
+
+extern "C" {
+
+VISIBLE extern const rw_heap_tracker rankwise_heap_tracker{heap::stamp_at, heap::frames_of};
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved
+
+VISIBLE void* malloc(std::size_t bytes) noexcept {
+  static void* (*cache)(std::size_t);
+  return fresh(next(cache, "malloc")(bytes), bytes, {CALLER});
+}
+
+VISIBLE void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
+  static void* (*cache)(std::size_t, std::size_t);
+  return fresh(next(cache, "aligned_alloc")(alignment, bytes), bytes, {CALLER});
+}
+
+VISIBLE int posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) noexcept {
+  static int (*cache)(void**, std::size_t, std::size_t);
+  const int error = next(cache, "posix_memalign")(memory, alignment, bytes);
+  if (error == 0) fresh(*memory, bytes, {CALLER});
+  return error;
+}
+
+VISIBLE void* realloc(void* memory, std::size_t bytes) noexcept {
+  static void* (*cache)(void*, std::size_t);
+  const heap::Allocation before = memory == nullptr ? heap::Allocation() : heap::forget(memory);
+  const std::size_t kept =
+      before.stamp != 0 || memory == nullptr ? before.bytes : malloc_usable_size(memory);
+  void* moved = next(cache, "realloc")(memory, bytes);
+  if (is_tracked(moved, bytes)) {
+    mark(moved, std::min(kept, bytes), {bytes, heap::stamp_for({CALLER})});
+  } else if (moved == nullptr && bytes > 0 && before.stamp != 0) {
+    heap::remember(memory, before);
+  }
+  return moved;
+}
+
+VISIBLE void free(void* memory) noexcept {
+  static void (*cache)(void*);
+  if (memory == nullptr) return;
+  heap::forget(memory);
+  next(cache, "free")(memory);
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+}  // extern "C"
+
+// `delete` needs no twin: it ends in `free`. The names are those of a 64-bit size_t.
+// NOLINTBEGIN(misc-new-delete-overloads)
+
+VISIBLE void* operator new(std::size_t bytes) {
+  static void* (*cache)(std::size_t);
+  return fresh(next_new(cache, "_Znwm", bytes), bytes, {CALLER});
+}
+
+VISIBLE void* operator new[](std::size_t bytes) {
+  static void* (*cache)(std::size_t);
+  return fresh(next_new(cache, "_Znam", bytes), bytes, frames_from(CALLER));
+}
+
+VISIBLE void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  static void* (*cache)(std::size_t, std::align_val_t);
+  return fresh(next_new(cache, "_ZnwmSt11align_val_t", bytes, alignment), bytes, {CALLER});
+}
+
+VISIBLE void* operator new[](std::size_t bytes, std::align_val_t alignment) {
+  static void* (*cache)(std::size_t, std::align_val_t);
+  return fresh(next_new(cache, "_ZnamSt11align_val_t", bytes, alignment), bytes,
+               frames_from(CALLER));
+}
+
+// NOLINTEND(misc-new-delete-overloads)

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "rank/pattern.hpp"
+#include "rankwise/types.h"
+
+namespace rw::sim {
+
+/// Why marked memory holds no value.
+struct Blame {
+  const char* pending_call = nullptr;  // null if it was never written
+  rw_site site{};                      // of that call, or of the allocation
+  int rank = -1;                       // -1 for the rank that uses it
+};
+
+/// What a host knows of memory from `malloc` and `new`.
+class HeapView {
+ public:
+  /// The stamp of the allocation that holds `range`.
+  [[nodiscard]] virtual std::optional<Stamp> stamp_at(Range range) const = 0;
+  [[nodiscard]] virtual bool has_stamp(Stamp stamp) const = 0;
+  /// Slow the first time, as it reads debug information.
+  [[nodiscard]] virtual rw_site site_of(Stamp stamp) = 0;
+
+ protected:
+  ~HeapView() = default;
+};
+
+/// One process's marks: which stamps it has given out, and the allocations that carry them.
+class MarkTable {
+ public:
+  /// `heap` may be null.
+  MarkTable(std::uint32_t salt, HeapView* heap) : salt_(salt), heap_(heap) {}
+
+  Stamp stamp_for(const Blame& blame);
+
+  void track(Range allocation, Stamp stamp) {
+    allocations_[allocation.begin] = {allocation.end, stamp};
+  }
+  void forget(Range allocation) { allocations_.erase(allocation.begin); }
+
+  /// The library's allocation in which `address` lies.
+  [[nodiscard]] std::optional<Range> allocation_at(std::uintptr_t address) const;
+
+  /// The stamp of the tracked allocation that holds `range`.
+  [[nodiscard]] std::optional<Stamp> stamp_at(Range range) const;
+
+  /// Whether `stamp` was given out, for a pending output or else for an allocation.
+  [[nodiscard]] bool knows(Stamp stamp, bool pending) const;
+
+  /// For a stamp that it knows.
+  [[nodiscard]] Blame blame(Stamp stamp) const;
+
+ private:
+  using Key = std::tuple<const char*, const char*, std::uint32_t, int>;
+
+  std::uint32_t salt_;
+  HeapView* heap_;
+  std::optional<std::pair<Key, Stamp>> latest_;
+  std::map<Key, Stamp> stamps_;
+  std::map<Stamp, Blame> blames_;
+  std::map<std::uintptr_t, std::pair<std::uintptr_t, Stamp>> allocations_;
+};
+
+}  // namespace rw::sim

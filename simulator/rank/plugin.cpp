@@ -1,0 +1,315 @@
+// The simulator as a plugin: each entry becomes a request to the engine.
+#include <cstdlib>
+
+#include "analysis/findings.hpp"
+#include "engine/model.hpp"
+#include "rank/caller.hpp"
+
+struct rw_group {
+  std::shared_ptr<rw::sim::Session> session;
+  rw::sim::MemberId member;
+  int world_rank = 0;
+  int device = 0;
+  rw::sim::Model model{};
+  bool left = false;
+};
+
+namespace rw::sim {
+namespace {
+
+const rw_services* core = nullptr;
+
+template <class Body>
+rw_error* guarded(Body&& body) noexcept {
+  try {
+    body();
+    return nullptr;
+  } catch (...) {
+    const Failure failure = current_failure();
+    return core->make_error(failure.status, failure.what());
+  }
+}
+
+// For entries that cannot fail. They do only once the run is over, when nothing is left to say.
+template <class Body>
+void quietly(Body&& body) noexcept {
+  core->free_error(guarded(body));
+}
+
+template <class Use>
+auto with_buffers(Session& session, Use use) {
+  const std::lock_guard lock(session.mutex);
+  return use(session.buffers);
+}
+
+void fail_in_flight(Session& session, std::optional<MemberId> member, const char* message) {
+  for (rw_request* request :
+       with_buffers(session, [&](Buffers& all) { return all.drop(member); })) {
+    core->complete(request, core->make_error(RW_ERROR_ABORTED, message));
+  }
+}
+
+Reply ask(Caller& caller, Request&& request) {
+  try {
+    return caller.ask(std::move(request));
+  } catch (const Failure& stopped) {
+    fail_in_flight(*caller.session, std::nullopt, stopped.what());
+    throw;
+  }
+}
+
+void complain(Caller& caller, std::optional<Finding> finding) {
+  if (finding) ask(caller, Complain{std::move(*finding)});
+}
+
+Caller& caller_of(const rw_group& group) {
+  Caller& caller = current_caller();
+  if (caller.session != group.session) {
+    fail(RW_ERROR_INVALID_ARGUMENT, "this communicator belongs to another simulated process");
+  }
+  return caller;
+}
+
+void land(Caller& caller, const std::vector<Delivery>& deliveries) {
+  std::optional<Finding> first_finding;
+  for (const Delivery& delivery : deliveries) {
+    std::optional<Finding> finding;
+    rw_request* request =
+        with_buffers(*caller.session, [&](Buffers& all) { return all.land(delivery, finding); });
+    if (finding && !first_finding) first_finding = std::move(finding);
+    if (request == nullptr) continue;
+    rw_error* error = nullptr;
+    if (delivery.failure) {
+      error = core->make_error(RW_ERROR_MISMATCH,
+                               as_failure(RW_ERROR_MISMATCH, *delivery.failure).what());
+    }
+    core->complete(request, error);
+  }
+  complain(caller, std::move(first_finding));
+}
+
+void report_refusal(const rw_group& group, const rw_op& op, FindingKind kind, const char* reason) {
+  const char* name = op.name != nullptr ? op.name : op_name(op.kind);
+  if (name == nullptr) name = "a call";
+  complain(caller_of(group), make_finding(kind, fmt::format("{} is refused: {}", name, reason),
+                                          {row(group.world_rank, name, op.site)}));
+}
+
+// What the modelled backend refuses beyond the core's checks.
+void require_acceptable(const rw_group& group, const rw_op& op) {
+  const auto refuse = [&](FindingKind kind, rw_status status, const std::string& reason) {
+    report_refusal(group, op, kind, reason.c_str());
+    throw Failure(status, reason);
+  };
+  const bool on_gpu = rules_of(group.model).on_gpu;
+  if (op.stream != nullptr && !on_gpu) {
+    refuse(FindingKind::invalid_argument, RW_ERROR_UNSUPPORTED,
+           fmt::format("{} has no streams; leave the stream null", to_string(group.model)));
+  }
+  for (const rw_buffer* buffer : {&op.input, &op.output}) {
+    if (buffer->count == 0 || buffer->memory != (on_gpu ? RW_MEMORY_HOST : RW_MEMORY_DEVICE))
+      continue;
+    refuse(FindingKind::device_mismatch, RW_ERROR_INVALID_ARGUMENT,
+           fmt::format("a buffer is in {} memory, which {} cannot use", on_gpu ? "host" : "device",
+                       to_string(group.model)));
+  }
+  if (const auto overrun =
+          with_buffers(*group.session, [&](Buffers& all) { return all.overrun(op); })) {
+    refuse(FindingKind::invalid_argument, RW_ERROR_INVALID_ARGUMENT, *overrun);
+  }
+}
+
+rw_error* init(const rw_services* services) {
+  core = services;
+  return nullptr;
+}
+
+rw_error* survey(rw_node* node) {
+  return guarded([&] {
+    const Placement& place = current_caller().session->placement;
+    node->device_count = place.node_devices;
+    node->process_count = place.local_count;
+    node->process_index = place.local_index;
+  });
+}
+
+rw_error* join(rw_membership* membership) {
+  return guarded([&] {
+    const Joined joined =
+        ask(current_caller(), Join{membership->local_ranks, membership->site}).joined;
+    membership->first_rank = joined.first_rank;
+    membership->world_size = joined.world_size;
+    membership->world_id = joined.world_id;
+  });
+}
+
+rw_error* open(const rw_group_info* info, rw_group** group) {
+  return guarded([&] {
+    Caller& caller = current_caller();
+    Open request{{info->id, info->name, info->size, {}},
+                 info->rank,
+                 info->device,
+                 caller.session->placement.model,
+                 info->site};
+    if (info->world_ranks != nullptr) {
+      request.group.world_ranks.assign(info->world_ranks, info->world_ranks + info->size);
+    }
+    for (const Model model : {Model::nccl, Model::gloo, Model::ucx}) {
+      if (to_string(model) == info->requested_backend) request.model = model;
+    }
+    const rw_group opened{caller.session,
+                          {info->id, info->rank},
+                          request.group.world_rank(info->rank),
+                          info->device,
+                          request.model};
+    ask(caller, std::move(request));
+    *group = new rw_group(opened);
+  });
+}
+
+void leave(rw_group& group, bool aborted) {
+  if (std::exchange(group.left, true)) return;
+  quietly([&] { ask(caller_of(group), Close{group.member, aborted}); });
+  fail_in_flight(*group.session, group.member,
+                 aborted ? "the communicator was aborted; open a new one to go on"
+                         : "the communicator was closed with this call pending");
+}
+
+void abort(rw_group* group) { leave(*group, true); }
+
+void close(rw_group* group) {
+  leave(*group, false);
+  delete group;
+}
+
+rw_error* submit(rw_group* group, const rw_op* op, rw_request* request) {
+  return guarded([&] {
+    Caller& caller = caller_of(*group);
+    require_acceptable(*group, *op);
+    std::optional<Finding> finding;
+    Submission submission = with_buffers(*caller.session, [&](Buffers& all) {
+      return all.describe(*op, group->world_rank, finding);
+    });
+    complain(caller, std::move(finding));
+    submission.member = group->member;
+    with_buffers(*caller.session,
+                 [&](Buffers& all) { all.launch(submission, *op, request, group->world_rank); });
+    if (caller.open_batch) {
+      caller.open_batch->submissions.push_back(std::move(submission));
+      return;
+    }
+    Issue issue;
+    issue.submissions.push_back(std::move(submission));
+    quietly([&] { ask(caller, std::move(issue)); });  // a failure has completed the request
+  });
+}
+
+void begin_batch() {
+  quietly([] { current_caller().open_batch.emplace(); });
+}
+
+rw_error* end_batch() {
+  return guarded([] {
+    Caller& caller = current_caller();
+    ask(caller, *std::exchange(caller.open_batch, std::nullopt));
+  });
+}
+
+rw_error* wait(const std::uint64_t* batches, std::size_t count, std::int64_t timeout_ns, rw_site) {
+  return guarded([&] {
+    Caller& caller = current_caller();
+    land(caller, ask(caller, Wait{{batches, batches + count}, timeout_ns}).deliveries);
+  });
+}
+
+rw_error* stream_wait(rw_group* group, void* stream, std::uint64_t batch, rw_site site) {
+  if (!rules_of(group->model).on_gpu) return wait(&batch, 1, -1, site);
+  return guarded([&] {
+    ask(caller_of(*group),
+        StreamWait{group->member, reinterpret_cast<std::uintptr_t>(stream), batch});
+  });
+}
+
+rw_error* synchronize(rw_group* group, void* stream, rw_site) {
+  return guarded([&] {
+    Caller& caller = caller_of(*group);
+    const Synchronize request{group->member, reinterpret_cast<std::uintptr_t>(stream)};
+    land(caller, ask(caller, request).deliveries);
+  });
+}
+
+rw_error* allocate(rw_group* group, rw_buffer* buffer, rw_site site) {
+  return guarded([&] {
+    const std::uint64_t bytes = size_in_bytes(*buffer);
+    if (posix_memalign(&buffer->data, 64, std::max<std::uint64_t>(bytes, 1)) != 0) {
+      fail(RW_ERROR_OUT_OF_MEMORY, "no memory for an array of {} bytes; check its shape", bytes);
+    }
+    if (rules_of(group->model).on_gpu) {
+      buffer->memory = RW_MEMORY_DEVICE;
+      buffer->device = group->device;
+    }
+    with_buffers(*group->session, [&](Buffers& all) {
+      all.allocated(Range::of(buffer->data, bytes), group->world_rank, site);
+    });
+  });
+}
+
+void deallocate(const rw_buffer* buffer) {
+  quietly([&] {
+    with_buffers(*current_caller().session, [&](Buffers& all) {
+      all.freeing(Range::of(buffer->data, size_in_bytes(*buffer)));
+    });
+  });
+  std::free(buffer->data);
+}
+
+rw_error* copy(void* to, const void* from, std::uint64_t bytes, rw_site site) {
+  Caller* caller = nullptr;  // none if the array has outlived its run
+  quietly([&] { caller = &current_caller(); });
+  return guarded([&] {
+    if (caller != nullptr) {
+      complain(*caller, with_buffers(*caller->session, [&](Buffers& all) {
+        return all.check_copy(Range::of(to, bytes), Range::of(from, bytes), site);
+      }));
+    }
+    std::memmove(to, from, bytes);
+  });
+}
+
+void refused(rw_group* group, const rw_op* op, const char* kind, const char* message) {
+  quietly(
+      [&] { report_refusal(*group, *op, rankwise::parse_finding_kind(kind).value(), message); });
+}
+
+}  // namespace
+
+const rw_plugin& sim_plugin() {
+  static const rw_plugin table = [] {
+    rw_plugin plugin{};
+    plugin.struct_size = sizeof plugin;
+    plugin.abi = RW_PLUGIN_ABI;
+    plugin.name = "sim";
+    plugin.version = "the simulator, with nccl, gloo and ucx models";
+    plugin.flags = RW_PLUGIN_DIRECT;
+    plugin.init = init;
+    plugin.open = open;
+    plugin.close = close;
+    plugin.submit = submit;
+    plugin.abort = abort;
+    plugin.begin_batch = begin_batch;
+    plugin.end_batch = end_batch;
+    plugin.wait = wait;
+    plugin.stream_wait = stream_wait;
+    plugin.synchronize = synchronize;
+    plugin.allocate = allocate;
+    plugin.deallocate = deallocate;
+    plugin.copy = copy;
+    plugin.survey = survey;
+    plugin.join = join;
+    plugin.refused = refused;
+    return plugin;
+  }();
+  return table;
+}
+
+}  // namespace rw::sim

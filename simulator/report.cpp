@@ -1,0 +1,57 @@
+#include "rankwise/report.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "analysis/finding_json.hpp"
+#include "analysis/findings.hpp"
+
+namespace rankwise::sim {
+
+std::string Report::text() const {
+  constexpr std::size_t most_findings = 20;
+  std::string text;
+  std::uint64_t errors = 0;
+  for (std::size_t i = 0; i < findings.size(); ++i) {
+    if (findings[i].severity == Severity::error) ++errors;
+    if (i < most_findings) text += rw::render_text(findings[i]) + '\n';
+  }
+  if (findings.size() > most_findings) {
+    text += fmt::format("... and {} more, which the JSON report lists\n\n",
+                        findings.size() - most_findings);
+  }
+
+  std::string counts;
+  if (errors > 0) counts += rw::counted(errors, "error") + ", ";
+  if (findings.size() > errors) counts += rw::counted(findings.size() - errors, "warning") + ", ";
+  text +=
+      fmt::format("{}: {}{}, {} model, {} {} a rank\n", to_string(verdict), counts,
+                  rw::counted(static_cast<std::uint64_t>(ranks), "rank"), to_string(model),
+                  stopped_early ? "stopped after" : "up to", rw::counted(operations, "operation"));
+  text += rw::render_rows(waiting);
+  for (const std::string& note : notes) text += "note: " + rw::printable(note) + '\n';
+  if (!repeatable)
+    text += "note: the clock cut a wait short, so another run may report otherwise\n";
+  if (verdict != Verdict::clean && !replay.empty())
+    text += "replay: " + rw::printable(replay) + '\n';
+  return text;
+}
+
+std::string Report::json() const {
+  rw::Json report;
+  report["format"] = 1;
+  report["verdict"] = to_string(verdict);
+  report["ranks"] = ranks;
+  report["seed"] = seed;
+  report["model"] = to_string(model);
+  report["replay"] = replay;
+  report["repeatable"] = repeatable;
+  report["operations"] = operations;
+  report["stopped_early"] = stopped_early;
+  report["findings"] = rw::Json::array();
+  for (const Finding& finding : findings) report["findings"].push_back(rw::as_json(finding));
+  report["waiting"] = rw::as_json(waiting);
+  report["notes"] = notes;
+  return rw::render_json(report, 2) + '\n';
+}
+
+}  // namespace rankwise::sim
