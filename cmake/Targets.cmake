@@ -1,5 +1,9 @@
 # Settings that every target of the project shares.
 
+# With its base_dir set, ccache hands the compiler paths that are relative to the build folder.
+cmake_path(RELATIVE_PATH PROJECT_SOURCE_DIR BASE_DIRECTORY "${PROJECT_BINARY_DIR}"
+  OUTPUT_VARIABLE rankwise_way_to_checkout)
+
 function(rankwise_configure target)
   set_target_properties(${target} PROPERTIES
     CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF
@@ -7,7 +11,7 @@ function(rankwise_configure target)
     C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
     # Reports then give paths relative to the checkout.
-    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
+    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=" "-ffile-prefix-map=${rankwise_way_to_checkout}/=")
   if(RANKWISE_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
   endif()

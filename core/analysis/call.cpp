@@ -34,6 +34,7 @@ Call::Call(const rw_op& op)
       tag(op.tag),
       bookkeeping((op.flags & RW_OP_FLAG_BOOKKEEPING) != 0),
       user_name(op.name),
+      via(op.via),
       site(op.site) {
   const bool output_is_own_part = kind == RW_OP_RECV || kind == RW_OP_BROADCAST || scatters(kind);
   const rw_buffer& part = output_is_own_part ? op.output : op.input;
@@ -71,6 +72,7 @@ std::string describe_arguments(const Call& call) {
   if (is_rooted(call.kind)) parts.push_back(fmt::format("root {}", call.peer));
   if (call.tag != 0) parts.push_back(fmt::format("tag {}", call.tag));
   if (!call.label.empty()) parts.push_back(fmt::format("label \"{}\"", call.label));
+  if (call.via != nullptr) parts.push_back(fmt::format("in {}", call.via));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 

@@ -37,6 +37,7 @@ struct Call {
   std::uint32_t tag = 0;
   bool bookkeeping = false;
   const char* user_name = nullptr;  // of the call that this is a part of
+  const char* via = nullptr;        // the library that made it for the user
   std::uint64_t number = 0;         // as a user counts the group's collectives, from 1
   ElementType type;
   std::uint64_t count = 0;          // of the rank's own part, or of all of an all_to_all's input
@@ -76,7 +77,7 @@ class CollectiveCounter {
 
 template <class Archive>
 void fields(Archive& archive, Call& call) {
-  archive(call.kind, call.peer, call.reduce, call.tag, call.bookkeeping, call.user_name,
+  archive(call.kind, call.peer, call.reduce, call.tag, call.bookkeeping, call.user_name, call.via,
           call.number, call.type.dtype, call.type.size, call.type.name, call.count, call.shape,
           call.input_counts, call.output_counts, call.members, call.label, call.site);
 }

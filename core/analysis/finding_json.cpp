@@ -17,6 +17,7 @@ Json as_json(std::span<const Finding::Call> rows) {
       entry["line"] = row.line;
     }
     if (!row.detail.empty()) entry["detail"] = row.detail;
+    if (!row.source.empty()) entry["source"] = row.source;
   }
   return list;
 }
@@ -34,6 +35,7 @@ Json as_json(const Finding& finding) {
     entry["origin"]["rank"] = finding.origin->rank;
     entry["origin"]["file"] = finding.origin->file;
     entry["origin"]["line"] = finding.origin->line;
+    if (!finding.origin->source.empty()) entry["origin"]["source"] = finding.origin->source;
   }
   entry["notes"] = finding.notes;
   return entry;

@@ -72,6 +72,10 @@ std::string place(const std::string& file, int line) {
   return file.empty() ? "" : printable(describe({file.c_str(), static_cast<std::uint32_t>(line)}));
 }
 
+std::string quoted(const std::string& source) {
+  return source.empty() ? "" : "      | " + printable(source) + '\n';
+}
+
 }  // namespace
 
 Finding::Call row(int rank, std::string_view op, rw_site site, std::string detail) {
@@ -133,12 +137,15 @@ std::string render_rows(std::span<const Finding::Call> rows) {
     }
   }
   std::string text;
-  for (const auto& cells : table) {
+  for (std::size_t index = 0; index < table.size(); ++index) {
+    const auto& cells = table[index];
     for (std::size_t i = 0; i < widths.size(); ++i) {
       if (widths[i] > 0) text += fmt::format("  {:<{}}", cells[i], widths[i]);
     }
     text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';
+    const bool next_shares_line = index + 1 < table.size() && table[index + 1][1] == cells[1];
+    if (!next_shares_line) text += quoted(rows[index].source);
   }
   if (rows.size() > most) text += fmt::format("  ... and {} more\n", rows.size() - most);
   return text;
@@ -154,6 +161,7 @@ std::string render_text(const Finding& finding) {
                         finding.origin->file.empty()
                             ? "an unknown line"
                             : place(finding.origin->file, finding.origin->line));
+    text += quoted(finding.origin->source);
   }
   for (const Finding::Call& call : finding.agreed) {
     const std::string where = place(call.file, call.line);

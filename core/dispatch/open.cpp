@@ -152,7 +152,7 @@ std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<St
     seats.push_back({job, membership.store, world, rank, device, nullptr, config.site});
   }
   std::vector<Comm::Handle> comms = Comm::open(std::move(seats));
-  meet(comms, config.site);
+  if (!plugin_joins) meet(comms, config.site);
   for (const Comm::Handle& comm : comms) comm->start_counting();
   return comms;
 }

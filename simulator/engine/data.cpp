@@ -103,6 +103,7 @@ std::optional<Finding> find_unwritten(const Group& group, Ops ops) {
   const Op* first = nullptr;
   for (const OpPtr& op : ops) {
     if (!op->input || op->input->marks.empty() || op->call.bookkeeping) continue;
+    if (group.sees_use && !reduces(op->call.kind)) continue;
     if (first == nullptr) first = op.get();
     rows.push_back(row(op->world_rank, op->call));
     rows.back().detail += ": " + describe_marks(*op);

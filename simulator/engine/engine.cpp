@@ -68,7 +68,7 @@ void Engine::on(Thread& thread, Complain& request) {
 }
 
 void Engine::on(Thread& thread, LastWords& request) {
-  thread.process->last_words = std::move(request.cause);
+  thread.process->last_words = std::move(request);
 }
 
 void Engine::reset_process(int process) {
@@ -87,10 +87,14 @@ void Engine::end_process(int process, const std::string& failure) {
   if (std::exchange(owner.joining, std::nullopt)) --joining_;
   if (failure.empty()) return;
   owner.dropped_work.reset();  // the failure is why
-  ledger_.record(
-      make_finding(FindingKind::rank_failed, owner.last_words.empty() ? failure : owner.last_words,
-                   {last_seen(owner, "failed")}),
-      owner.clock + 1);
+  const LastWords& words = owner.last_words;
+  Finding::Call where = last_seen(owner, "failed");
+  if (words.site.file != nullptr) {
+    where = {where.ranks, where.op, words.site.file, static_cast<int>(words.site.line), {}};
+  }
+  ledger_.record(make_finding(FindingKind::rank_failed, words.cause.empty() ? failure : words.cause,
+                              {std::move(where)}),
+                 owner.clock + 1);
 }
 
 bool Engine::has_hang(const MayRun& may_run) const {

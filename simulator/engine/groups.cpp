@@ -56,6 +56,7 @@ void Engine::on(Thread& thread, Open& request) {
   if (group.members.empty()) {
     group.identity = std::move(request.group);
     group.model = request.model;
+    group.sees_use = request.sees_use;
     group.members.resize(static_cast<std::size_t>(group.identity.size));
     for (int rank = 0; rank < group.identity.size; ++rank) {
       group.member(rank).process =
@@ -95,10 +96,11 @@ void Engine::check_members(Group& group) {
       return complain(FindingKind::group_mismatch, "ask for different backends",
                       [](const Member& one) { return std::string(to_string(one.model)); });
     }
-    if (rules_of(group.model).on_gpu &&
+    if (rules_of(group.model).on_gpu && member.device >= 0 &&
         !devices.emplace(member.process->node, member.device).second) {
       return complain(FindingKind::device_mismatch, "share a device", [](const Member& one) {
-        return fmt::format("device {} of node {}", one.device, one.process->node);
+        return one.device < 0 ? std::string("no device")
+                              : fmt::format("device {} of node {}", one.device, one.process->node);
       });
     }
   }

@@ -37,9 +37,10 @@ struct Join {
 struct Open {
   GroupIdentity group;
   std::int32_t rank = 0;
-  std::int32_t device = 0;
+  std::int32_t device = 0;  // negative if it is not known
   Model model = Model::nccl;
   rw_site site{};
+  bool sees_use = false;  // the rank itself reports the use of never-written bytes that it gets
 };
 
 struct Close {
@@ -78,6 +79,7 @@ struct Complain {
 /// Says why the process is about to end.
 struct LastWords {
   std::string cause;
+  rw_site site{};  // of the failure, if it is known
 };
 
 using Request =

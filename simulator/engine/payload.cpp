@@ -32,6 +32,12 @@ void Payload::overwrite(std::uint64_t at, const Payload& source, std::uint64_t o
   take_marks(at + length, before, at + length, bytes.size() - at - length);
 }
 
+std::vector<Mark> Payload::marks_in(std::uint64_t offset, std::uint64_t length) const {
+  Payload part;
+  part.take_marks(0, marks, offset, length);
+  return std::move(part.marks);
+}
+
 bool Payload::wholly_marked() const {
   std::uint64_t marked = 0;
   for (const Mark& mark : marks) marked += mark.length;

@@ -28,6 +28,9 @@ struct Payload {
   void overwrite(std::uint64_t at, const Payload& source, std::uint64_t offset,
                  std::uint64_t length);
 
+  /// The marks of a part, with offsets that count from its start.
+  [[nodiscard]] std::vector<Mark> marks_in(std::uint64_t offset, std::uint64_t length) const;
+
   [[nodiscard]] bool wholly_marked() const;
 
  private:

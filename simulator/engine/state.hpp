@@ -97,6 +97,7 @@ struct Group {
   int closed = 0;
   Time opened_time = 0;
   bool halted = false;
+  bool sees_use = false;
   AgreedHistory history;
   std::list<Meeting> meetings;  // not yet held, oldest first
 
@@ -151,7 +152,7 @@ struct Process {
   const char* last_call = nullptr;
   rw_site last_site{};
   std::optional<Join> joining;
-  std::string last_words;
+  LastWords last_words;
   std::optional<std::pair<Finding, Time>> dropped_work;
 };
 

@@ -59,7 +59,7 @@ void fields(Archive& archive, Join& join) {
 
 template <class Archive>
 void fields(Archive& archive, Open& open) {
-  archive(open.group, open.rank, open.device, open.model, open.site);
+  archive(open.group, open.rank, open.device, open.model, open.site, open.sees_use);
 }
 
 template <class Archive>
@@ -94,7 +94,7 @@ void fields(Archive& archive, Complain& complain) {
 
 template <class Archive>
 void fields(Archive& archive, LastWords& words) {
-  archive(words.cause);
+  archive(words.cause, words.site);
 }
 
 template <class Archive>

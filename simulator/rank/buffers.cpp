@@ -98,6 +98,12 @@ Submission Buffers::describe(const rw_op& op, int world_rank,
              {row(world_rank, submission.call),
               row(rank, blame.pending_call, blame.site, "was still pending")});
   }
+  if (UseTracker* tracker = marks_.use_tracker()) {
+    // The scan then only finds what code that the tracker cannot watch has copied.
+    std::vector<Mark> exact = tracker->marks_in(input);
+    for (Mark& mark : exact) mark.rank = mark.rank < 0 ? world_rank : mark.rank;
+    if (!exact.empty()) copy->marks = std::move(exact);
+  }
   submission.input = std::move(copy);
   return submission;
 }
@@ -156,6 +162,13 @@ void Buffers::write_output(const InFlight& flight, const Payload* output) {
     if (!arrived.covers(written)) copy_in(written, flight.before_range, *flight.before);
     if (output == nullptr) continue;
     copy_in(written & arrived, arrived, *output);
+    if (UseTracker* tracker = marks_.use_tracker()) {
+      const Range landed = written & arrived;
+      if (landed.empty()) continue;
+      tracker->received(landed, output->marks_in(landed.begin - arrived.begin, landed.size()),
+                        *flight.op);
+      continue;
+    }
     for (const Mark& mark : output->marks) {
       fill(written & Range::of(arrived.data() + mark.offset, mark.length),
            unwritten_tag | marks_.stamp_for({nullptr, mark.allocation, mark.rank}));

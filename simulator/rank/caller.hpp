@@ -36,6 +36,8 @@ class Caller {
 
   std::shared_ptr<Session> session;
   std::optional<Issue> open_batch;
+  /// While set, `rw_open` opens this group of the job, alone and without joining again.
+  std::optional<Open> appointed;
 
  protected:
   ~Caller() = default;

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "engine/payload.hpp"
 #include "rank/pattern.hpp"
 #include "rankwise/types.h"
 
@@ -17,7 +18,20 @@ struct Blame {
   int rank = -1;                       // -1 for the rank that uses it
 };
 
-/// What a host knows of memory from `malloc` and `new`.
+/// Follows never-written bytes exactly, where a program's every use of them can be seen. Offsets
+/// count from the start of `range`.
+class UseTracker {
+ public:
+  /// A rank of -1 is the caller's.
+  [[nodiscard]] virtual std::vector<Mark> marks_in(Range range) = 0;
+  /// `op` has just written `range`, of which `marks` were never written at their source.
+  virtual void received(Range range, const std::vector<Mark>& marks, const rw_op& op) = 0;
+
+ protected:
+  ~UseTracker() = default;
+};
+
+/// What a host knows of memory that the program allocates for itself.
 class HeapView {
  public:
   /// The stamp of the allocation that holds `range`.
@@ -25,6 +39,7 @@ class HeapView {
   [[nodiscard]] virtual bool has_stamp(Stamp stamp) const = 0;
   /// Slow the first time, as it reads debug information.
   [[nodiscard]] virtual rw_site site_of(Stamp stamp) = 0;
+  [[nodiscard]] virtual UseTracker* use_tracker() { return nullptr; }
 
  protected:
   ~HeapView() = default;
@@ -37,6 +52,10 @@ class MarkTable {
   MarkTable(std::uint32_t salt, HeapView* heap) : salt_(salt), heap_(heap) {}
 
   Stamp stamp_for(const Blame& blame);
+
+  [[nodiscard]] UseTracker* use_tracker() const {
+    return heap_ != nullptr ? heap_->use_tracker() : nullptr;
+  }
 
   void track(Range allocation, Stamp stamp) {
     allocations_[allocation.begin] = {allocation.end, stamp};

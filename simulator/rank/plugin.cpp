@@ -135,8 +135,11 @@ rw_error* survey(rw_node* node) {
 
 rw_error* join(rw_membership* membership) {
   return guarded([&] {
-    const Joined joined =
-        ask(current_caller(), Join{membership->local_ranks, membership->site}).joined;
+    Caller& caller = current_caller();
+    const std::optional<Open>& appointed = caller.appointed;
+    const Joined joined = appointed
+                              ? Joined{appointed->rank, appointed->group.size, appointed->group.id}
+                              : ask(caller, Join{membership->local_ranks, membership->site}).joined;
     membership->first_rank = joined.first_rank;
     membership->world_size = joined.world_size;
     membership->world_id = joined.world_id;
@@ -157,6 +160,7 @@ rw_error* open(const rw_group_info* info, rw_group** group) {
     for (const Model model : {Model::nccl, Model::gloo, Model::ucx}) {
       if (to_string(model) == info->requested_backend) request.model = model;
     }
+    if (caller.appointed) request = *caller.appointed;
     const rw_group opened{caller.session,
                           {info->id, info->rank},
                           request.group.world_rank(info->rank),

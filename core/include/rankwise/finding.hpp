@@ -69,7 +69,8 @@ struct Finding {
     std::string op;
     std::string file;  ///< empty if unknown
     int line = 0;
-    std::string detail;  ///< such as "1024 x float32"
+    std::string detail;    ///< such as "1024 x float32"
+    std::string source{};  ///< the text of that line, if it could be read
 
     bool operator==(const Call&) const = default;
   };
@@ -79,6 +80,7 @@ struct Finding {
     int rank = 0;
     std::string file;
     int line = 0;
+    std::string source{};
 
     bool operator==(const Origin&) const = default;
   };

@@ -164,13 +164,13 @@ typedef struct rw_op {
   void* stream;      /* a stream of the backend, or NULL for the communicator's own */
   const char* label; /* optional; ranks that give one must give the same */
   const char* name;  /* optional, lasting: the call that the user made, if this is a part of it */
+  const char* via;   /* optional, lasting: the library that calls for the user; never compared */
   rw_site site;
 
   /* Filled in by the core. */
   uint64_t group_id; /* the same on every member, and unique in the job */
-  uint64_t
-      sequence;   /* from 0, among the group's collectives or the sends to or recvs from `peer` */
-  uint64_t batch; /* shared by operations submitted together, and unique in the process */
+  uint64_t sequence; /* from 0, among the group's collectives, or sends or recvs with `peer` */
+  uint64_t batch;    /* shared by operations submitted together, and unique in the process */
 } rw_op;
 
 /* Receives a value from a store. `value` is valid during the call only. */
