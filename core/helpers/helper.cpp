@@ -55,6 +55,7 @@ rw_op Helper::part(rw_op_kind kind, const rw_buffer& input, const rw_buffer& out
   op.stream = request().stream;
   op.label = request().label;
   op.name = request().name != nullptr ? request().name : op_name(request().kind);
+  op.via = request().via;
   op.site = request().site;
   return op;
 }
