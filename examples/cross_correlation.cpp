@@ -14,7 +14,6 @@
 namespace {
 
 using rankwise::Array;
-using rankwise::ConstBuffer;
 
 constexpr std::int64_t batch = 8;  // samples a rank
 constexpr std::int64_t width = 16;
@@ -47,10 +46,8 @@ void program() {
   rankwise::Communicator comm = rankwise::open();
   const std::int64_t first = comm.rank() * batch;
   const std::int64_t samples = comm.size() * batch;
-  const std::vector<float> own_features = features_of(first, batch);
-  const std::vector<float> own_blocks = blocks_of(first, batch);
-  const Array features = comm.copy_of(ConstBuffer(own_features).shaped({batch, width}));
-  const Array blocks = comm.copy_of(ConstBuffer(own_blocks).shaped({batch, patches, dim}));
+  const Array features = comm.copy_of(features_of(first, batch), {batch, width});
+  const Array blocks = comm.copy_of(blocks_of(first, batch), {batch, patches, dim});
 
   Array all_features = comm.empty<float>({samples, width});
   comm.all_gather(features, all_features).wait();

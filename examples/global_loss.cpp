@@ -8,6 +8,7 @@
 //     rankwise sim -n 4 global_loss --bug
 //     rankwise run -n 4 --backend gloo global_loss
 
+#include <array>
 #include <numeric>
 #include <rankwise/rankwise.hpp>
 
@@ -53,8 +54,7 @@ float reduce_then_sum(Communicator& comm, const std::vector<float>& losses) {
 }
 
 float sum_then_reduce(Communicator& comm, const std::vector<float>& losses) {
-  const float local = sum(losses);
-  Array total = comm.copy_of({&local, 1});
+  Array total = comm.copy_of(std::array{sum(losses)});
   comm.all_reduce(total).wait();
   return total.to_vector<float>().front();
 }
@@ -66,8 +66,7 @@ void program(bool bug) {
   const int batch = std::min(full_batch, samples - first);
 
   // Every other sample's key is a negative, so each rank needs them all, from uneven batches.
-  const std::vector<float> own_keys = keys_of(first, batch);
-  const Array keys = comm.copy_of(own_keys);
+  const Array keys = comm.copy_of(keys_of(first, batch));
   const Array all_keys = comm.all_gather_v(keys).get();
 
   const std::vector<float> losses = losses_of(first, batch, all_keys.to_vector<float>());

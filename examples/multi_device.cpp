@@ -23,8 +23,7 @@ void program() {
 
   std::vector<rankwise::Array> gradients;
   for (rankwise::Communicator& comm : comms) {
-    const std::vector<float> gradient = gradient_of(comm.rank());
-    gradients.push_back(comm.copy_of(gradient));
+    gradients.push_back(comm.copy_of(gradient_of(comm.rank())));
   }
 
   rankwise::Batch batch;

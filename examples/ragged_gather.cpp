@@ -34,8 +34,7 @@ Array gather_as_if_equal(Communicator& comm, const Array& mine) {
 }
 
 std::size_t join_lists(Communicator& comm, bool bug) {
-  const Tensor list = list_of(comm.rank());
-  const Array mine = comm.copy_of(list);
+  const Array mine = comm.copy_of(list_of(comm.rank()));
   const Array joined = bug ? gather_as_if_equal(comm, mine) : comm.all_gather_v(mine).get();
 
   Tensor expected;
@@ -49,8 +48,7 @@ std::size_t join_lists(Communicator& comm, bool bug) {
 std::size_t sample_tensors(Communicator& comm) {
   std::vector<Array> mine;
   for (const Tensor& tensor : tensors_of(comm.rank())) mine.push_back(comm.copy_of(tensor));
-  const std::vector<rankwise::ConstBuffer> views(mine.begin(), mine.end());
-  const Array pool = comm.all_gather_ragged(views, rankwise::DType::float32).get();
+  const Array pool = comm.all_gather_ragged(mine, rankwise::DType::float32).get();
   const std::vector<rankwise::ConstBuffer> items = pool.items();
 
   std::vector<Tensor> expected;

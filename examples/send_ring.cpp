@@ -21,8 +21,7 @@ void program(bool bug) {
   rankwise::Communicator comm = rankwise::open();
   const int next = (comm.rank() + 1) % comm.size();
   const int previous = (comm.rank() + comm.size() - 1) % comm.size();
-  const std::vector<float> block = block_of(comm.rank());
-  const rankwise::Array mine = comm.copy_of(block);
+  const rankwise::Array mine = comm.copy_of(block_of(comm.rank()));
   rankwise::Array theirs = comm.empty<float>({length});
 
   if (bug) {

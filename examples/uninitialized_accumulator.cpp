@@ -25,17 +25,15 @@ void add_metrics(std::vector<float>& totals, int rank) {
 
 void program(bool bug) {
   rankwise::Communicator comm = rankwise::open();
-  const std::vector<float> zeros(metrics);
-
-  rankwise::Array totals = comm.empty<float>({metrics});  // allocation
-  if (!bug) totals.copy_from(zeros);
+  rankwise::Array totals = bug ? comm.empty<float>({metrics})  // allocation
+                               : comm.zeros<float>({metrics});
 
   std::vector<float> running = totals.to_vector<float>();
   add_metrics(running, comm.rank());
   totals.copy_from(running);
   comm.all_reduce(totals).wait();  // bug
 
-  std::vector<float> expected = zeros;
+  std::vector<float> expected(metrics);
   for (int rank = 0; rank < comm.size(); ++rank) add_metrics(expected, rank);
   const std::vector<float> result = totals.to_vector<float>();
   example::expect(example::near(result, expected), "the totals");

@@ -11,7 +11,8 @@
 namespace rankwise {
 
 /// Owns elements where the backend works, which on a GPU backend is the rank's device. Made by
-/// `Communicator::empty`, `Communicator::copy_of` and the helpers. It may outlive its communicator.
+/// a communicator's `empty`, `zeros` and `copy_of`, and by the helpers.
+/// It may outlive its communicator.
 class Array {
  public:
   /// Takes ownership of `handle`.
@@ -41,8 +42,10 @@ class Array {
     return std::vector<ConstBuffer>(first, first + count);
   }
 
-  /// Overwrites all elements. The copies block, and need equal types and sizes.
-  void copy_from(const ConstBuffer& source, Site site = Site::here()) {
+  /// Overwrites all elements. The copies block, and need equal types and sizes. `source` is
+  /// anything that converts to `ConstBuffer`, and may be a temporary.
+  template <class Values = ConstBuffer>
+  void copy_from(const Values& source, Site site = Site::here()) {
     copy(buffer(), source, site);
   }
 

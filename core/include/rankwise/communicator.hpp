@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "rankwise/operations.hpp"
 
@@ -45,10 +47,25 @@ class Communicator : public detail::Operations<Communicator> {
     return allocate(Buffer(nullptr, 0, dtype).c_buffer(), shape, site);
   }
 
-  /// Allocates a copy of `values`, with their type and shape.
-  [[nodiscard]] Array copy_of(const ConstBuffer& values, Site site = Site::here()) {
-    Array array = allocate(values.c_buffer(), site);
-    array.copy_from(values, site);
+  /// Allocates elements whose bytes are all zero.
+  template <class T>
+  [[nodiscard]] Array zeros(Shape shape, Site site = Site::here()) {
+    return zeroed(empty<T>(shape, site), site);
+  }
+
+  [[nodiscard]] Array zeros(DType dtype, Shape shape, Site site = Site::here()) {
+    return zeroed(empty(dtype, shape, site), site);
+  }
+
+  /// Allocates a copy of `values`, with their type, and with their shape unless one is given. They
+  /// are anything that converts to `ConstBuffer`, and may be a temporary.
+  template <class Values = ConstBuffer>
+  [[nodiscard]] Array copy_of(const Values& values, Shape shape = {}, Site site = Site::here()) {
+    const ConstBuffer source = values;
+    rw_buffer like = source.c_buffer();
+    if (!shape.empty()) set_shape(like, shape);
+    Array array = allocate(like, site);
+    array.copy_from(source, site);
     return array;
   }
 
@@ -83,12 +100,25 @@ class Communicator : public detail::Operations<Communicator> {
     return Pending<Result>(submit(op));
   }
 
+  static void set_shape(rw_buffer& buffer, Shape shape) {
+    buffer.shape = shape.data();
+    buffer.ndim = static_cast<std::uint32_t>(shape.size());
+  }
+
+  static Array zeroed(Array array, Site site) {
+    std::vector<std::byte> bytes(array.buffer().size_bytes());
+    rw_buffer source = array.buffer().c_buffer();
+    source.data = bytes.data();
+    source.memory = RW_MEMORY_HOST;
+    array.copy_from(ConstBuffer(source), site);
+    return array;
+  }
+
   Array allocate(rw_buffer like, Shape shape, Site site) {
     like.count = 1;
     // A product that wraps is caught by the core, which multiplies again.
     for (const std::int64_t extent : shape) like.count *= static_cast<std::uint64_t>(extent);
-    like.shape = shape.data();
-    like.ndim = static_cast<std::uint32_t>(shape.size());
+    set_shape(like, shape);
     return allocate(like, site);
   }
 

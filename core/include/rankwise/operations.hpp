@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <vector>
 
@@ -148,6 +149,14 @@ class Operations {
                         items.empty() || items[0].dtype() != dtype ? ConstBuffer(nullptr, 0, dtype)
                                                                    : items[0].slice(0, 0),
                         options, site);
+  }
+
+  /// The same for a list of arrays.
+  template <std::same_as<Array> Item>
+  auto all_gather_ragged(const std::vector<Item>& items, DType dtype, CallOptions options = {},
+                         Site site = Site::here()) {
+    return all_gather_ragged(std::vector<ConstBuffer>(items.begin(), items.end()), dtype, options,
+                             site);
   }
 
   /// The same for a list of containers, such as a vector of vectors.
