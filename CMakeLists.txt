@@ -26,6 +26,7 @@ find_package(nlohmann_json REQUIRED)
 add_subdirectory(core)
 add_subdirectory(backends/gloo)
 add_subdirectory(simulator)
+add_subdirectory(python)
 add_subdirectory(cli)
 
 if(RANKWISE_BUILD_EXAMPLES OR RANKWISE_BUILD_TESTS)

@@ -1,0 +1,1 @@
+// A Python process's messages to `rankwise sim` about itself.

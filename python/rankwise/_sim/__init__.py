@@ -1,0 +1,1 @@
+"""What runs inside each Python process under `rankwise sim`. All of it is private."""

@@ -1,0 +1,83 @@
+"""The native library. Import this before PyTorch, or it cannot wrap PyTorch's allocator."""
+
+import ctypes
+import functools
+import os
+from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
+
+from rankwise._capi import Site, declare, declare_api
+
+
+class Origin(ctypes.Structure):
+    _fields_ = (("allocation", Site), ("rank", c_int32), ("call", c_char_p), ("call_site", Site))
+
+
+class Row(ctypes.Structure):
+    _fields_ = (("op", c_char_p), ("site", Site), ("detail", c_char_p))
+
+
+class Complaint(ctypes.Structure):
+    _fields_ = (
+        ("kind", c_char_p),
+        ("message", c_char_p),
+        ("note", c_char_p),
+        ("help", c_char_p),
+        ("rank", c_int32),
+        ("rows", POINTER(Row)),
+        ("row_count", c_size_t),
+        ("origin", POINTER(Origin)),
+    )
+
+
+OriginFinder = ctypes.CFUNCTYPE(c_int32)
+
+# Links are not resolved: in a build tree the package is one, beside the library.
+_PATH = os.path.abspath(os.path.join(__file__, "../../../../librankwise_python.so"))
+
+#: Calls through this release the GIL, as those that may block must.
+lib = ctypes.CDLL(_PATH, ctypes.RTLD_GLOBAL)
+#: Calls through this keep it, which is quicker.
+quick = ctypes.PyDLL(_PATH)
+
+declare_api(lib)
+declare(lib, "rwpy_join", c_void_p, Site, POINTER(c_uint64), POINTER(c_char_p))
+declare(
+    lib,
+    "rwpy_open",
+    c_void_p,
+    *(c_uint64, c_char_p, POINTER(c_int32), c_int32, c_int32, c_int32, c_char_p, Site),
+    POINTER(c_void_p),
+)
+declare(lib, "rwpy_complain", c_void_p, POINTER(Complaint))
+
+declare(quick, "rwpy_start_of_thread", c_void_p)
+declare(quick, "rwpy_set_origin_finder", None, c_void_p)
+declare(quick, "rwpy_mark_foreign", None, c_void_p, c_size_t, c_int32)
+declare(quick, "rwpy_forget_foreign", None, c_void_p)
+declare(quick, "rwpy_pin", None, c_void_p, c_size_t, c_bool)
+declare(quick, "rwpy_unpin", None, c_void_p)
+declare(quick, "rwpy_origin_at", c_int32, c_void_p, c_uint32)
+declare(quick, "rwpy_describe_origin", None, c_int32, POINTER(Origin))
+declare(quick, "rwpy_may_be_marked", c_bool, c_void_p)
+declare(quick, "rwpy_is_marked", c_bool, c_char_p)
+declare(quick, "rwpy_read_marks", None, c_char_p, c_void_p)
+declare(quick, "rwpy_write_marks", None, c_char_p, c_void_p, c_void_p, c_size_t)
+declare(quick, "rwpy_keep_pattern_only", None, c_void_p)
+declare(quick, "rwpy_prune_marks", None)
+declare(quick, "rwpy_overlap", c_bool, c_char_p, c_char_p, c_void_p)
+
+
+@functools.cache
+def lasting(text: str) -> int:
+    """The address of a C string that lasts until the process ends."""
+    address: int = lib.rw_intern(os.fsencode(text))
+    return address
+
+
+def check(error: int | None) -> None:
+    """Raises what a native function returned, unless that is no error."""
+    if error is None:
+        return
+    message = lib.rw_error_message(error).decode(errors="replace")
+    lib.rw_error_free(error)
+    raise RuntimeError(message)

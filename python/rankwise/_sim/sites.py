@@ -1,0 +1,115 @@
+"""Finds the user's own line beneath whatever libraries it called."""
+
+import functools
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from types import FrameType, TracebackType
+from typing import NamedTuple
+
+from rankwise._capi import Site
+from rankwise._sim import native
+
+
+class Place(NamedTuple):
+    file: str  # empty if there is no such line
+    line: int
+    via: str | None = None  # the library that acts for the user, if one does
+
+    def site(self) -> Site:
+        return Site(native.lasting(self.file) if self.file else None, self.line)
+
+
+class _File(NamedTuple):
+    shown: str
+    is_users: bool = False
+    is_installed: bool = False  # a package other than PyTorch, which may be the user's after all
+    library: str | None = None  # None for what only passes a call along
+    is_vague: bool = False  # so a library further out names the caller better
+
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+_START_FOLDER = os.path.join(os.getcwd(), "")
+
+# By the start of a path within the torch package. The first that fits counts.
+_PARTS_OF_TORCH = {
+    "distributed/distributed_c10d": None,
+    "distributed/c10d_logger": None,
+    "overrides": None,
+    "utils/_device": None,
+    "utils/_contextlib": None,
+    "nn/parallel/": "DistributedDataParallel",
+    "nn/modules/_functions": "SyncBatchNorm",
+    "nn/modules/batchnorm": "SyncBatchNorm",
+    "distributed/algorithms/join": "Join",
+    "distributed/algorithms/ddp_comm_hooks": "a DDP hook",
+    "distributed/fsdp/": "FSDP",
+    "distributed/optim/": "ZeroRedundancyOptimizer",
+    "distributed/tensor/": "DTensor",
+    "distributed/device_mesh": "DeviceMesh",
+    "distributed/pipelining/": "pipelining",
+    "distributed/checkpoint/": "distributed checkpoint",
+}
+
+
+@functools.cache
+def _classify(path: str) -> _File:
+    if path.startswith("<"):
+        return _File(path, is_users=path == "<stdin>", is_installed=path == "<string>")
+    whole = os.path.abspath(os.path.join(_START_FOLDER, path))
+    shown = whole.removeprefix(_START_FOLDER)
+    torch_file = getattr(sys.modules.get("torch"), "__file__", None)
+    if torch_file and whole.startswith(folder := os.path.join(os.path.dirname(torch_file), "")):
+        inner = whole.removeprefix(folder)
+        for start, library in _PARTS_OF_TORCH.items():
+            if inner.startswith(start):
+                return _File(shown, library=library)
+        vague = "backward" if inner.startswith("autograd/graph") else "PyTorch"
+        return _File(shown, library=vague, is_vague=True)
+    if whole.startswith(_PACKAGE):
+        return _File(shown)
+    for folder in ("/site-packages/", "/dist-packages/"):
+        if folder in whole:
+            package = whole.rpartition(folder)[2].partition("/")[0].removesuffix(".py")
+            return _File(shown, is_installed=True, library=package)
+    return _File(shown, is_users=not whole.startswith(_STANDARD_LIBRARY))
+
+
+def _innermost(frames: Iterable[tuple[FrameType, int | None]]) -> Place:
+    """`frames` and their lines, or None for the current ones, run from the inside out."""
+    via, vague_via, fallback = None, None, None
+    for frame, line in frames:
+        file = _classify(frame.f_code.co_filename)
+        if file.is_users:
+            return Place(file.shown, line or frame.f_lineno or 0, via or vague_via)
+        if file.is_installed and fallback is None:
+            fallback = Place(file.shown, line or frame.f_lineno or 0, via or vague_via)
+        if not file.is_vague:
+            via = via or file.library
+        elif vague_via in (None, "PyTorch"):
+            vague_via = file.library
+    return fallback or Place("", 0, via or vague_via)
+
+
+def _outwards(frame: FrameType | None) -> Iterator[tuple[FrameType, None]]:
+    while frame is not None:
+        yield frame, None
+        frame = frame.f_back
+
+
+def of_frame(frame: FrameType | None) -> Place:
+    return _innermost(_outwards(frame))
+
+
+def here() -> Place:
+    return of_frame(sys._getframe(1))
+
+
+def of_traceback(traceback: TracebackType | None) -> Place:
+    frames = []
+    while traceback is not None:
+        frames.append((traceback.tb_frame, traceback.tb_lineno))
+        traceback = traceback.tb_next
+    return _innermost(reversed(frames))
