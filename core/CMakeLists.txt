@@ -2,8 +2,8 @@ add_library(rankwise_headers INTERFACE)
 target_include_directories(rankwise_headers INTERFACE include)
 
 rankwise_internal(rankwise_support
-  SOURCES support/failure.cpp support/fork.cpp support/settings.cpp support/text.cpp
-          support/vocabulary.cpp
+  SOURCES support/failure.cpp support/fork.cpp support/recycling.cpp support/settings.cpp
+          support/text.cpp support/vocabulary.cpp
   LINKS fmt::fmt Threads::Threads)
 
 rankwise_internal(rankwise_analysis

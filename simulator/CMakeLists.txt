@@ -5,14 +5,14 @@ rankwise_internal(rankwise_sim_rank
   LINKS rankwise_analysis)
 target_include_directories(rankwise_sim_rank PUBLIC . include)
 # Their loops over every byte of a payload need vectorising.
-set_source_files_properties(heap/interpose.cpp rank/buffers.cpp rank/scan.cpp PROPERTIES
+set_source_files_properties(heap/interpose.cpp rank/scan.cpp PROPERTIES
   COMPILE_OPTIONS -O3)
 
 rankwise_internal(rankwise_sim_engine
   SOURCES engine/data.cpp engine/engine.cpp engine/groups.cpp engine/hang_graph.cpp engine/hangs.cpp
           engine/hazards.cpp engine/ledger.cpp engine/model.cpp engine/operations.cpp
           engine/waits.cpp
-  LINKS rankwise_kernels rankwise_sim_rank)
+  LINKS rankwise_kernels rankwise_sim_rank Boost::headers)
 
 # The fiber host, and the report that both hosts give.
 add_library(rankwise_sim SHARED fiber/fiber.cpp fiber/host.cpp report.cpp)

@@ -16,11 +16,6 @@ std::string listed(const std::vector<T>& values) {
 
 }  // namespace
 
-ElementType type_of(const rw_buffer& buffer) {
-  return {buffer.dtype, buffer.element_size,
-          buffer.dtype == RW_OPAQUE ? buffer.type_name : nullptr};
-}
-
 std::string describe(const ElementType& type) {
   if (type.dtype != RW_OPAQUE) return std::string(or_empty(dtype_name(type.dtype)));
   return fmt::format("{} ({})", type.name != nullptr ? type.name : "opaque",

@@ -26,7 +26,11 @@ struct ElementType {
   }
 };
 
-ElementType type_of(const rw_buffer& buffer);
+inline ElementType type_of(const rw_buffer& buffer) {
+  return {buffer.dtype, buffer.element_size,
+          buffer.dtype == RW_OPAQUE ? buffer.type_name : nullptr};
+}
+
 std::string describe(const ElementType& type);
 
 /// A descriptor without its pointers: all that matching needs, in a form that can be kept and sent.

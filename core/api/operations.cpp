@@ -48,9 +48,8 @@ void synchronize(Comm& comm, void* stream, rw_site site) {
 rw_error* rw_submit(rw_comm* comm, const rw_op* op, rw_work** work) {
   return guarded([&] {
     require(work, "place for the work") = nullptr;
-    std::vector<Operation> calls;
-    calls.emplace_back(unwrap(comm), read_sized(op, "rw_op"));
-    *work = submit(std::move(calls)).release();
+    Comm& target = unwrap(comm);
+    *work = submit(target, read_sized(op, "rw_op")).release();
   });
 }
 

@@ -69,4 +69,11 @@ Work::Handle submit(std::vector<Operation> calls) {
   }
 }
 
+Work::Handle submit(Comm& comm, const rw_op& call) {
+  if (!is_helper(call.kind)) return Work::start(comm, call);
+  std::vector<Operation> calls;
+  calls.emplace_back(comm, call);
+  return submit(std::move(calls));
+}
+
 }  // namespace rw

@@ -17,4 +17,7 @@ void require_compatible(const std::vector<Operation>& calls, const Operation& ca
 /// several ranks of the same group, and this blocks until each has reached its last stage.
 Work::Handle submit(std::vector<Operation> calls);
 
+/// The same for one call, which is validated here.
+Work::Handle submit(Comm& comm, const rw_op& call);
+
 }  // namespace rw

@@ -14,9 +14,19 @@ namespace rw {
 
 using ErrorPtr = std::unique_ptr<rw_error>;
 
+[[noreturn, gnu::cold]] inline void throw_and_free(rw_error* error) {
+  const ErrorPtr owner(error);
+  throw Failure(*error);
+}
+
+/// The exception being handled, for the caller to own.
+[[gnu::cold, gnu::noinline]] inline rw_error* current_error() {
+  return std::make_unique<rw_error>(current_failure()).release();
+}
+
 /// Throws an error that a plugin or a store returned, if it returned one.
 inline void check(rw_error* returned) {
-  if (const ErrorPtr error{returned}) throw Failure(*error);
+  if (returned != nullptr) throw_and_free(returned);
 }
 
 /// Runs `body` at a C boundary, where an exception must become an error.
@@ -26,7 +36,7 @@ rw_error* guarded(Body&& body) noexcept {
     body();
     return nullptr;
   } catch (...) {
-    return std::make_unique<rw_error>(current_failure()).release();
+    return current_error();
   }
 }
 
@@ -40,7 +50,7 @@ T& require(T* pointer, const char* what) {
 
 /// Reads a struct that begins with its size, from a caller of any version.
 template <class Struct>
-Struct read_sized(const Struct* given, const char* name) {
+const Struct& read_sized(const Struct* given, const char* name) {
   const std::size_t size = require(given, name).struct_size;
   if (size < sizeof(Struct)) {
     fail(RW_ERROR_INVALID_ARGUMENT, "the {0} has a struct_size of {1}; set it to sizeof({0})", name,

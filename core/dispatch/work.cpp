@@ -36,11 +36,12 @@ void wait_in_plugin(const Backend& backend, std::span<Work* const> works,
 
 }  // namespace
 
-Work::Work(std::vector<Operation> operations, Helpers helpers)
-    : pending_(operations.size() + 1),
-      batch_(++batches_started),
-      operations_(std::move(operations)),
-      helpers_(std::move(helpers)) {}
+Work::Work(std::vector<Operation> operations, Helpers helpers) : helpers_(std::move(helpers)) {
+  operations_.reserve(operations.size());
+  for (Operation& operation : operations) operations_.push_back(std::move(operation));
+}
+
+Work::Work(Comm& comm, const rw_op& call) { operations_.emplace_back(comm, call); }
 
 Work::~Work() {
   if (concluded_) return;
@@ -55,22 +56,33 @@ Work::Handle Work::start(std::vector<Operation> operations) {
 
 Work::Handle Work::start(std::vector<Operation> operations, Helpers helpers) {
   Handle work(new Work(std::move(operations), std::move(helpers)));
-  const Backend* backend = work->backend();
+  work->start_operations();
+  return work;
+}
+
+Work::Handle Work::start(Comm& comm, const rw_op& call) {
+  Handle work(new Work(comm, call));
+  work->start_operations();
+  return work;
+}
+
+void Work::start_operations() {
+  pending_.store(operations_.size() + 1, std::memory_order_relaxed);
+  batch_ = ++batches_started;
   const bool bracketed =
-      work->operations_.size() > 1 && backend->direct() && backend->table.begin_batch != nullptr;
-  if (bracketed) backend->table.begin_batch();
-  for (Operation& operation : work->operations_) {
-    operation.work = work.get();
-    operation.op.batch = work->batch_;
+      operations_.size() > 1 && backend()->direct() && backend()->table.begin_batch != nullptr;
+  if (bracketed) backend()->table.begin_batch();
+  for (Operation& operation : operations_) {
+    operation.work = this;
+    operation.op.batch = batch_;
     if (ErrorPtr error{guarded([&] { operation.comm->start(operation); })}) {
       operation.complete(std::move(error));
     }
   }
   if (bracketed) {
-    if (const ErrorPtr error{backend->table.end_batch()}) work->fail_communicators(*error);
+    if (const ErrorPtr error{backend()->table.end_batch()}) fail_communicators(*error);
   }
-  work->operation_ended();  // the extra count, which kept it from ending early
-  return work;
+  operation_ended();  // the extra count, which kept it from ending early
 }
 
 void Work::operation_ended() {
@@ -149,7 +161,8 @@ void Work::conclude() {
   }
 }
 
-void Work::wait(rw_site site) {
+// Flattened, which folds away what only several works or a timeout need.
+[[gnu::flatten]] void Work::wait(rw_site site) {
   Work* const self = this;
   await_any({&self, 1}, std::nullopt, site);
   conclude();

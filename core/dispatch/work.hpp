@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dispatch/operation.hpp"
+#include "support/small_vector.hpp"
 
 struct rw_work {};
 
@@ -16,7 +17,7 @@ namespace rw {
 class Helper;
 
 /// Operations that were started together. It lives until they have ended and its handle is gone.
-class Work : public rw_work {
+class Work final : public rw_work, public Recycled {
  public:
   struct Releaser {
     void operator()(Work* work) const { work->release(); }
@@ -27,6 +28,8 @@ class Work : public rw_work {
   /// `helpers` are finished by the first wait that succeeds. Entries may be null.
   static Handle start(std::vector<Operation> operations, Helpers helpers);
   static Handle start(std::vector<Operation> operations);
+  /// Throws if `call` is not valid.
+  static Handle start(Comm& comm, const rw_op& call);
 
   /// The index of one that has ended, or nothing if `timeout` passes first. Without a timeout, the
   /// communicators' own applies and aborts them. Null entries are skipped.
@@ -57,17 +60,19 @@ class Work : public rw_work {
 
  private:
   Work(std::vector<Operation> operations, Helpers helpers);
+  Work(Comm& comm, const rw_op& call);
   ~Work();
 
+  void start_operations();
   void release();
   void fail_communicators(const Failure& cause);
 
   std::atomic<int> references_ = 2;  // the handle, and the operations while any is pending
-  std::atomic<std::size_t> pending_;
+  std::atomic<std::size_t> pending_ = 0;
   bool concluded_ = false;
-  std::uint64_t batch_;
-  std::vector<Operation> operations_;
+  std::uint64_t batch_ = 0;
   Helpers helpers_;
+  SmallVector<Operation> operations_;
 };
 
 }  // namespace rw

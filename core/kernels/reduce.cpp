@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "kernels/half.hpp"
+#include "support/wide.hpp"
 
 namespace rw {
 namespace {
@@ -66,6 +67,7 @@ struct Operands {
 template <class Format, class Operator>
 [[gnu::always_inline]] inline void loop(void* out, const void* a, const void* b,
                                         std::uint64_t count) {
+#pragma GCC unroll 4
   for (std::uint64_t i = 0; i < count; ++i) {
     store<Format>(out, i, Operator{}(load<Format>(a, i), load<Format>(b, i)));
   }
@@ -168,8 +170,8 @@ bool can_reduce(rw_dtype dtype, rw_reduce_op op) {
   return dtype >= RW_FLOAT16 && dtype <= RW_FLOAT64 && !is_bitwise(op);
 }
 
-void reduce(rw_dtype dtype, rw_reduce_op op, void* out, const void* a, const void* b,
-            std::uint64_t count) {
+RW_WIDE_VECTORS void reduce(rw_dtype dtype, rw_reduce_op op, void* out, const void* a,
+                            const void* b, std::uint64_t count) {
   if (dtype == RW_BOOL) return reduce_bytes(as_bitwise(op), {out, a, b, count});
   visit_number(dtype, [&]<class Format>(Format) {
     if (is_bitwise(op)) {
@@ -180,7 +182,7 @@ void reduce(rw_dtype dtype, rw_reduce_op op, void* out, const void* a, const voi
   });
 }
 
-void divide(rw_dtype dtype, void* data, std::uint64_t count, int divisor) {
+RW_WIDE_VECTORS void divide(rw_dtype dtype, void* data, std::uint64_t count, int divisor) {
   visit_number(dtype, [=]<class Format>(Format) {
     using Value = decltype(load<Format>(data, 0));
     using Wide = std::common_type_t<Value, int>;  // the divisor may not fit a narrow integer

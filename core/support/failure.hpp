@@ -21,7 +21,9 @@ class Failure : public std::runtime_error {
 };
 
 template <class... Args>
-[[noreturn]] void fail(rw_status status, fmt::format_string<Args...> format, Args&&... args) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(rw_status status,
+                                                 fmt::format_string<Args...> format,
+                                                 Args&&... args) {
   throw Failure(status, fmt::format(format, std::forward<Args>(args)...));
 }
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "support/failure.hpp"
+#include "support/small_vector.hpp"
 #include "support/text.hpp"
 
 namespace rw {
@@ -44,6 +45,11 @@ class WireWriter {
 
   template <class T, class Allocator>
   void put(const std::vector<T, Allocator>& values) {
+    put_all(values);
+  }
+
+  template <class T, std::size_t Inline>
+  void put(const SmallVector<T, Inline>& values) {
     put_all(values);
   }
 
@@ -131,6 +137,11 @@ class WireReader {
 
   template <class T, class Allocator>
   void get(std::vector<T, Allocator>& values) {
+    get_all(values);
+  }
+
+  template <class T, std::size_t Inline>
+  void get(SmallVector<T, Inline>& values) {
     get_all(values);
   }
 

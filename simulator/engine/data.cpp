@@ -22,20 +22,26 @@ Parts input_parts(const Op& op, Ops ops) {
 
 SharedPayload combine(Ops ops) {
   const Call& call = ops.front()->call;
-  auto result = std::make_shared<Payload>();
-  result->bytes = input_of(*ops.front()).bytes;
-  std::byte* values = result->bytes.data();
-  const std::uint64_t count = result->bytes.size() / call.type.size;
-  if (count == 0) return result;
-  for (const OpPtr& op : ops.subspan(1)) {
-    reduce(call.type.dtype, call.reduce, values, values, op->input->bytes.data(), count);
+  const Payload& first = input_of(*ops.front());
+  auto result = make_payload();
+  result->bytes.resize(first.bytes.size());
+  // A piece at a time, which stays in the cache while every rank's share is added.
+  constexpr std::size_t piece_bytes = 16384;
+  for (std::size_t at = 0; at < first.bytes.size(); at += piece_bytes) {
+    const std::size_t bytes = std::min(piece_bytes, first.bytes.size() - at);
+    const std::uint64_t count = bytes / call.type.size;
+    std::byte* values = &result->bytes[at];
+    std::copy_n(&first.bytes[at], bytes, values);
+    for (const OpPtr& op : ops.subspan(1)) {
+      reduce(call.type.dtype, call.reduce, values, values, &op->input->bytes[at], count);
+    }
+    if (call.reduce == RW_AVG) divide(call.type.dtype, values, count, static_cast<int>(ops.size()));
   }
-  if (call.reduce == RW_AVG) divide(call.type.dtype, values, count, static_cast<int>(ops.size()));
   return result;
 }
 
 SharedPayload concatenate(Ops ops) {
-  auto result = std::make_shared<Payload>();
+  auto result = make_payload();
   std::size_t bytes = 0;
   for (const OpPtr& op : ops) bytes += op->memory.input.size();
   result->bytes.reserve(bytes);
@@ -64,7 +70,7 @@ void distribute(Ops ops, const Op& root) {
     deal(input_of(root), input_parts(root, ops), hands);
   }
   for (std::size_t rank = 0; rank < ops.size(); ++rank) {
-    ops[rank]->output = std::make_shared<Payload>(std::move(hands[rank]));
+    ops[rank]->output = make_payload(std::move(hands[rank]));
   }
 }
 
@@ -84,7 +90,7 @@ std::string describe_marks(const Op& op) {
 
 void read_input(Op& op) {
   if (op.sources.empty()) return;
-  auto patched = std::make_shared<Payload>(*op.input);
+  auto patched = make_payload(*op.input);
   for (auto source = op.sources.rbegin(); source != op.sources.rend(); ++source) {
     const Op& writer = **source;
     for (const Range written : writer.memory.written) {

@@ -20,7 +20,7 @@ Engine::Engine(const Options& options, const std::vector<int>& nodes)
 
 // Cuts the links between operations, or a long chain of them would be freed recursively.
 Engine::~Engine() {
-  const auto unlink = [](const std::vector<OpPtr>& ops) {
+  const auto unlink = [](std::span<const OpPtr> ops) {
     for (const OpPtr& op : ops) {
       if (!op) continue;
       op->after.clear();

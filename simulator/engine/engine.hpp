@@ -71,7 +71,7 @@ class Engine {
   // operations.cpp
   void on(Thread& thread, Issue& request);
   bool within_stop_after(const Thread& thread, const Issue& request);
-  void order(std::span<const OpPtr> batch);
+  static void order(std::span<const OpPtr> batch);
   bool enter_meeting(const OpPtr& op);
   void match(Meeting& meeting);
   void start(Op& op);
@@ -87,7 +87,7 @@ class Engine {
   void poke(Process& process);
   bool try_to_resume(Thread& thread);
   void deliver(Thread& thread, const Thread::Choice& choice);
-  void retire(Op& op);
+  static void retire(Op& op);
   void wake(Thread& thread);
 
   // engine.cpp
@@ -107,8 +107,7 @@ class Engine {
 
   std::deque<Thread*> woken_;
   const Thread* asking_ = nullptr;  // in `handle`, whose caller needs no waking
-  std::vector<OpPtr> batch_;
-  std::vector<Op*> startable_;
+  SmallVector<Op*> startable_;
   std::vector<const Call*> calls_;
   std::uint64_t visits_ = 0;
   std::int64_t virtual_ns_ = 0;

@@ -119,7 +119,7 @@ void Engine::close_member(Group& group, int rank, bool aborted) {
   if (std::exchange(member.closed, true)) return;
   ++group.closed;
   Process& process = *member.process;
-  std::erase_if(process.pending, [&](const OpPtr& op) {
+  process.pending.erase_if([&](const OpPtr& op) {
     if (op->member.group != group.identity.id || op->member.rank != rank) return false;
     if (!aborted && !process.dropped_work && !op->call.bookkeeping) {
       process.dropped_work = {never_waited(*op), process.clock};

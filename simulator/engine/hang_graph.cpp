@@ -7,7 +7,7 @@ using Needs = WaitGraph::Needs;
 void sort_meetings(std::vector<const Meeting*>& meetings) {
   const auto key = [](const Meeting* meeting) {
     const Op& op = meeting->first();
-    return std::tuple(op.world_rank, op.issue_time, op.call.number, op.identity);
+    return std::tuple(op.world_rank, op.issue_time, op.call.number, op.identity());
   };
   std::sort(meetings.begin(), meetings.end(),
             [&](const Meeting* a, const Meeting* b) { return key(a) < key(b); });

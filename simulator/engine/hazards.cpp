@@ -38,7 +38,7 @@ Finding conflict(const Op& op, const Op& pending) {
 }  // namespace
 
 void mark_ancestors(const Op& from, std::uint64_t visit) {
-  std::vector<const Op*> unexplored;
+  SmallVector<const Op*> unexplored;
   for (const Op* op = &from;; op = unexplored.back(), unexplored.pop_back()) {
     for (const OpPtr& earlier : op->after) {
       if (earlier->delivered || earlier->visit == visit) continue;
@@ -58,7 +58,7 @@ std::optional<Finding> check_memory(Op& op, std::uint64_t visit) {
     if (!std::exchange(has_walked, true)) mark_ancestors(op, visit);
     return earlier->visit == visit;
   };
-  const std::vector<OpPtr>& pending = op.process->pending;
+  const SmallVector<OpPtr>& pending = op.process->pending;
   for (auto newest = pending.rbegin(); newest != pending.rend(); ++newest) {
     const Footprint& theirs = (*newest)->memory;
     const bool feeds = theirs.writes(op.memory.input);

@@ -19,6 +19,14 @@ struct MemberId {
 };
 
 struct Submission {
+  Submission() = default;
+  Submission(MemberId issuer, const rw_op& op, const Footprint& footprint)
+      : member(issuer),
+        batch(op.batch),
+        stream(reinterpret_cast<std::uintptr_t>(op.stream)),
+        call(op),
+        memory(footprint) {}
+
   MemberId member;
   std::uint64_t ticket = 0;  // names it in its delivery
   std::uint64_t batch = 0;
@@ -50,12 +58,12 @@ struct Close {
 
 /// Operations that start together.
 struct Issue {
-  std::vector<Submission> submissions;
+  SmallVector<Submission> submissions;
 };
 
 /// Waits for one of the batches. A timeout of 0 tests, and a negative one never expires.
 struct Wait {
-  std::vector<std::uint64_t> batches;
+  SmallVector<std::uint64_t> batches;
   std::int64_t timeout_ns = -1;
 };
 
@@ -99,7 +107,7 @@ struct Joined {
 };
 
 struct Reply {
-  std::vector<Delivery> deliveries;  // in the order of issue
+  SmallVector<Delivery> deliveries;  // in the order of issue
   Joined joined;
 };
 

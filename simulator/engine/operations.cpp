@@ -3,7 +3,6 @@
 #include "engine/data.hpp"
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
-#include "support/hash.hpp"
 
 namespace rw::sim {
 namespace {
@@ -86,19 +85,20 @@ void Engine::on(Thread& thread, Issue& request) {
   }
   Process& process = *thread.process;
   idle_nudges_ = 0;
-  batch_.clear();
+  SmallVector<OpPtr> batch;
   for (Submission& submission : request.submissions) {
-    const Group& group = group_of(thread, submission.member);
-    Op& op = *batch_.emplace_back(std::make_shared<Op>(std::move(submission)));
+    Group& group = group_of(thread, submission.member);
+    Op& op = *batch.emplace_back(new Op(std::move(submission)));
     op.process = &process;
+    op.group = &group;
     op.world_rank = group.identity.world_rank(op.member.rank);
     op.issue_time = op.time = thread.clock;
     if (!op.call.bookkeeping) ++operations_of_rank_[static_cast<std::size_t>(op.world_rank)];
     process.last_call = op.call.name();
     process.last_site = op.call.site;
   }
-  order(batch_);
-  for (const OpPtr& op : batch_) {
+  order(batch);
+  for (const OpPtr& op : batch) {
     if (auto finding = check_memory(*op, ++visits_)) {
       if (ledger_.record(std::move(*finding), thread.clock)) thread.state = Thread::State::halted;
     }
@@ -107,10 +107,9 @@ void Engine::on(Thread& thread, Issue& request) {
   if (thread.state == Thread::State::halted) return;
 
   thread.awaited.clear();
-  for (const OpPtr& op : batch_) {
+  for (const OpPtr& op : batch) {
     if (enter_meeting(op)) thread.awaited.push_back(op);
   }
-  batch_.clear();
   run_startable();
   if (thread.awaited.empty()) return;
   thread.state = Thread::State::contacting;
@@ -125,11 +124,9 @@ bool Engine::within_stop_after(const Thread& thread, const Issue& request) {
 }
 
 void Engine::order(std::span<const OpPtr> batch) {
-  const auto on_gpu = [&](const Op& op) {
-    return rules_of(groups_.at(op.member.group).model).on_gpu;
-  };
+  const auto on_gpu = [](const Op& op) { return rules_of(op.group->model).on_gpu; };
   const auto for_each_stream = [&](const Op& op, auto visit) {
-    Member& member = groups_.at(op.member.group).member(op.member.rank);
+    Member& member = op.group->member(op.member.rank);
     if (!on_gpu(op) && is_transfer(op.call.kind)) {
       return visit(member.lanes[{op.call.kind, op.call.peer, op.call.tag}]);
     }
@@ -141,7 +138,9 @@ void Engine::order(std::span<const OpPtr> batch) {
   for (const OpPtr& op : batch) {
     for_each_stream(*op, [&](Stream& stream) {
       follow(*op, stream);
-      if (!on_gpu(*op)) stream.assign(1, op);
+      if (on_gpu(*op)) return;
+      stream.clear();
+      stream.push_back(op);
     });
   }
   for (const OpPtr& op : batch) {
@@ -155,20 +154,17 @@ void Engine::order(std::span<const OpPtr> batch) {
 
 // True if this is a first contact, which blocks the calling thread.
 bool Engine::enter_meeting(const OpPtr& op) {
-  Group& group = groups_.at(op->member.group);
+  Group& group = *op->group;
   Member& member = group.member(op->member.rank);
   const Rules rules = rules_of(group.model);
   Call& call = op->call;
   const bool transfers = is_transfer(call.kind);
-  const std::uint64_t sequence =
-      transfers ? member.transfers[{call.kind, call.peer}]++ : member.collectives++;
-  op->identity = hash_of(group.identity.id + sequence, op->member.rank, transfers ? call.peer : -1);
+  op->sequence = transfers ? member.transfers[{call.kind, call.peer}]++ : member.collectives++;
 
   auto place = static_cast<std::size_t>(op->member.rank);
-  bool is_first_contact = sequence == 0;
+  bool is_first_contact = op->sequence == 0;
   if (transfers) {
     place = call.kind == RW_OP_SEND ? 0 : 1;
-    op->identity += place;
     op->eager = call.kind == RW_OP_SEND && call.peer != op->member.rank &&
                 static_cast<std::int64_t>(op->memory.input.size()) <= rules.eager_bytes;
   } else {
@@ -177,7 +173,7 @@ bool Engine::enter_meeting(const OpPtr& op) {
     is_first_contact = !call.bookkeeping && !std::exchange(member.has_contacted_all, true);
   }
   Meeting& meeting =
-      transfers ? transfer_meeting(group, *op, place) : collective_meeting(group, sequence);
+      transfers ? transfer_meeting(group, *op, place) : collective_meeting(group, op->sequence);
   meeting.ops[place] = op;
   op->meeting = &meeting;
   if (++meeting.issued == meeting.ops.size()) match(meeting);
@@ -265,9 +261,10 @@ void Engine::hold(Meeting& meeting) {
 void Engine::end(Op& op, Time time) {
   op.ended = true;
   op.time = time;
-  for (Op* follower : std::exchange(op.followers, {})) {
+  for (Op* follower : op.followers) {
     if (--follower->blockers == 0) startable_.push_back(follower);
   }
+  op.followers.clear();
   if (op.delivered) op.after.clear();
   poke(*op.process);
 }

@@ -18,7 +18,7 @@ void Payload::take_marks(std::uint64_t at, const std::vector<Mark>& source, std:
 void Payload::append(const Payload& source, std::uint64_t offset, std::uint64_t length) {
   take_marks(bytes.size(), source.marks, offset, length);
   const std::byte* first = source.bytes.data() + offset;
-  bytes.insert(bytes.end(), first, first + length);
+  bytes.append(first, first + length);
 }
 
 void Payload::overwrite(std::uint64_t at, const Payload& source, std::uint64_t offset,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rankwise/types.h"
+#include "support/small_vector.hpp"
 
 namespace rw::sim {
 
@@ -19,7 +20,7 @@ struct Mark {
 
 /// The engine's copy of some data. Marks move with their bytes.
 struct Payload {
-  std::vector<std::byte> bytes;
+  SmallVector<std::byte, 8> bytes;
   std::vector<Mark> marks;
 
   void append(const Payload& source, std::uint64_t offset, std::uint64_t length);
@@ -39,6 +40,12 @@ struct Payload {
 };
 
 using SharedPayload = std::shared_ptr<const Payload>;
+
+template <class... Arguments>
+std::shared_ptr<Payload> make_payload(Arguments&&... arguments) {
+  return std::allocate_shared<Payload>(RecyclingAllocator<Payload>(),
+                                       std::forward<Arguments>(arguments)...);
+}
 
 template <class Archive>
 void fields(Archive& archive, Mark& mark) {

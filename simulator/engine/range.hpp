@@ -30,6 +30,13 @@ struct Range {
     const Range common{std::max(begin, other.begin), std::min(end, other.end)};
     return common.begin < common.end ? common : Range{};
   }
+
+  /// What lies before and after `other`. Either may be empty.
+  [[nodiscard]] std::array<Range, 2> without(Range other) const {
+    const Range common = *this & other;
+    if (common.empty()) return {*this, {}};
+    return {{{begin, common.begin}, {common.end, end}}};
+  }
 };
 
 /// The memory that an operation uses.
@@ -39,6 +46,7 @@ struct Footprint {
   /// The output, less the rank's own part where a gather or the like has it in place.
   std::array<Range, 2> written;
 
+  [[nodiscard]] bool writes_anything() const { return !written[0].empty() || !written[1].empty(); }
   [[nodiscard]] bool writes(Range range) const {
     return written[0].overlaps(range) || written[1].overlaps(range);
   }

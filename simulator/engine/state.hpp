@@ -2,6 +2,8 @@
 // jumps to the time of whatever it has waited for.
 #pragma once
 
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+#include <boost/smart_ptr/intrusive_ref_counter.hpp>
 #include <deque>
 #include <list>
 #include <map>
@@ -10,6 +12,7 @@
 
 #include "engine/messages.hpp"
 #include "engine/model.hpp"
+#include "support/hash.hpp"
 
 namespace rw::sim {
 
@@ -20,18 +23,21 @@ struct Meeting;
 struct Op;
 struct Process;
 
-using OpPtr = std::shared_ptr<Op>;
+using OpPtr = boost::intrusive_ptr<Op>;
 
 /// A queue of operations, known by what the next one must wait for. An event is a copy of one.
-using Stream = std::vector<OpPtr>;
+using Stream = SmallVector<OpPtr>;
 
-struct Op : Submission {
+struct Op final : boost::intrusive_ref_counter<Op, boost::thread_unsafe_counter>,
+                  Submission,
+                  Recycled {
   explicit Op(Submission&& submission) : Submission(std::move(submission)) {}
 
   Process* process = nullptr;
+  Group* group = nullptr;      // until it is delivered
   Meeting* meeting = nullptr;  // until it has been held
   int world_rank = 0;
-  std::uint64_t identity = 0;  // the same in every run, for seeded choices
+  std::uint64_t sequence = 0;  // among its member's collectives, or sends or recvs with its peer
   Time issue_time = 0;
   Time contact_time = 0;  // when the last rank issued its side; 0 until then
   Time time = 0;          // of its start, and then of its end
@@ -48,6 +54,12 @@ struct Op : Submission {
   bool eager = false;       // it ends without waiting for its meeting
   bool ended = false;
   bool delivered = false;  // the host has seen it end, or never will
+
+  /// The same in every run, for seeded choices.
+  [[nodiscard]] std::uint64_t identity() const {
+    const int peer = is_transfer(call.kind) ? call.peer : -1;
+    return hash_of(member.group + sequence, member.rank, peer) + (call.kind == RW_OP_RECV ? 1 : 0);
+  }
 };
 
 /// One collective, or a send and its recv.
@@ -131,8 +143,8 @@ struct Thread {
   std::size_t tag = 0;  // the host's
   State state = State::running;
   Time clock = 0;
-  std::vector<OpPtr> awaited;
-  std::vector<Choice> choices;              // in the seed's order
+  SmallVector<OpPtr> awaited;
+  SmallVector<Choice> choices;              // in the seed's order
   bool takes_any = false;                   // otherwise it holds out for the first choice
   std::optional<std::int64_t> gives_up_at;  // in virtual nanoseconds
   Reply reply;
@@ -145,7 +157,7 @@ struct Process {
   int rank_count = 1;
   bool ended = false;
   std::list<Thread> threads;
-  std::vector<OpPtr> pending;  // issued and not delivered, in order
+  SmallVector<OpPtr> pending;  // issued and not delivered, in order
   std::map<std::uintptr_t, Stream> streams;
 
   Time clock = 0;  // the latest of its threads'

@@ -40,7 +40,7 @@ void Engine::on(Thread& thread, Wait& request) {
   const auto draw = [&](const Thread::Choice& choice) -> std::uint64_t {
     if (choice.begin == choice.end) return 0;  // another thread has just been given it
     const Op& op = *thread.awaited[choice.begin];
-    return hash_of(report_.seed, op.identity, op.tests);
+    return hash_of(report_.seed, op.identity(), op.tests);
   };
   if (thread.choices.size() > 1) {
     std::stable_sort(thread.choices.begin(), thread.choices.end(),
@@ -67,7 +67,7 @@ Stream& Engine::stream_of(Thread& thread, MemberId member, std::uintptr_t stream
 
 void Engine::on(Thread& thread, StreamWait& request) {
   Stream& stream = stream_of(thread, request.member, request.stream);
-  std::erase_if(stream, [](const OpPtr& op) { return op->delivered; });
+  stream.erase_if([](const OpPtr& op) { return op->delivered; });
   for (const OpPtr& op : thread.process->pending) {
     if (op->batch == request.batch) stream.push_back(op);
   }
@@ -79,7 +79,7 @@ void Engine::on(Thread& thread, Synchronize& request) {
   if (request.stream == 0) {
     for (const auto& [key, lane] :
          group_of(thread, request.member).member(request.member.rank).lanes) {
-      thread.awaited.insert(thread.awaited.end(), lane.begin(), lane.end());
+      thread.awaited.append(lane.begin(), lane.end());
     }
   }
   thread.choices.push_back({0, thread.awaited.size()});
@@ -123,7 +123,7 @@ void Engine::deliver(Thread& thread, const Thread::Choice& choice) {
     mark_ancestors(op, visit);
     thread.clock = std::max(thread.clock, op.time);
   }
-  std::erase_if(thread.process->pending, [&](const OpPtr& op) {
+  thread.process->pending.erase_if([&](const OpPtr& op) {
     if (op->visit != visit) return false;
     thread.reply.deliveries.push_back({op->ticket, op->output, op->failure});
     retire(*op);
@@ -135,7 +135,7 @@ void Engine::retire(Op& op) {
   op.delivered = true;
   op.after.clear();
   if (!is_transfer(op.call.kind)) return;
-  auto& lanes = groups_.at(op.member.group).member(op.member.rank).lanes;
+  auto& lanes = op.group->member(op.member.rank).lanes;
   const auto lane = lanes.find({op.call.kind, op.call.peer, op.call.tag});
   if (lane != lanes.end() && lane->second.front().get() == &op) lanes.erase(lane);
 }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "support/failure.hpp"
@@ -23,24 +24,16 @@ namespace {
 
 namespace context = boost::context;
 
-void leaving_for(void** saved, const void* stack, std::size_t bytes) {
-  if (__sanitizer_start_switch_fiber != nullptr)
-    __sanitizer_start_switch_fiber(saved, stack, bytes);
-}
-
-void arrived(void* saved, const void** from_stack, std::size_t* from_bytes) {
-  if (__sanitizer_finish_switch_fiber != nullptr)
-    __sanitizer_finish_switch_fiber(saved, from_stack, from_bytes);
-}
-
 struct KeepStack {
   void deallocate(context::stack_context&) noexcept {}
 };
 
 }  // namespace
 
-Fiber::Fiber(std::size_t stack_bytes, std::size_t index, std::function<void()> body)
-    : body_(std::move(body)) {
+Fiber::Fiber() : context_(), threads_exceptions_(abi::__cxa_get_globals()) {}
+
+Fiber::Fiber(std::size_t stack_bytes, std::size_t index, std::function<Fiber&()> body)
+    : threads_exceptions_(abi::__cxa_get_globals()), body_(std::move(body)) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const std::size_t guard = 16 * page;  // wide, so that a large frame does not step over it
   mapping_bytes_ = guard + (stack_bytes / page + 2) * page;
@@ -53,51 +46,63 @@ Fiber::Fiber(std::size_t stack_bytes, std::size_t index, std::function<void()> b
          "vm.max_map_count",
          index);
   }
-  mapping_ = static_cast<std::byte*>(mapping);
+  stack_ = mapping_ = static_cast<std::byte*>(mapping);
+  stack_bytes_ = mapping_bytes_;
   context::stack_context stack;
   stack.size = mapping_bytes_ - guard - index * 256 % page;
   stack.sp = mapping_ + guard + stack.size;
-  new (&self_)
+  new (&context_)
       context::fiber(std::allocator_arg, context::preallocated(stack.sp, stack.size, stack),
-                     KeepStack(), [this](context::fiber&& resumer) {
-                       resumer_ = std::move(resumer);
-                       arrived(nullptr, &resumer_stack_, &resumer_stack_bytes_);
-                       body_();
+                     KeepStack(), [this](context::fiber&& previous) {
+                       arrive(std::move(previous), nullptr);
+                       outermost_frame_ = static_cast<std::byte*>(__builtin_frame_address(0));
+                       Fiber& next = body_();
                        ended_ = true;
                        // Never resumed, so that no frame returns after the last switch.
-                       leaving_for(nullptr, resumer_stack_, resumer_stack_bytes_);
-                       return std::move(resumer_).resume();
+                       leave_for(next, nullptr);
+                       return std::move(next.context_).resume();
                      });
 }
 
 Fiber::~Fiber() {
+  if (mapping_ == nullptr) return;
   if (__asan_unpoison_memory_region != nullptr)
     __asan_unpoison_memory_region(mapping_, mapping_bytes_);
   munmap(mapping_, mapping_bytes_);
 }
 
-void Fiber::swap_exceptions() {
-  void* runtime = abi::__cxa_get_globals();
-  Exceptions theirs;
-  std::memcpy(static_cast<void*>(&theirs), runtime, sizeof theirs);
-  std::memcpy(runtime, &exceptions_, sizeof exceptions_);
-  exceptions_ = theirs;
+void Fiber::leave_for(Fiber& next, void** sanitizer_state) {
+  next.previous_ = this;
+  std::memcpy(static_cast<void*>(&exceptions_), threads_exceptions_, sizeof exceptions_);
+  std::memcpy(threads_exceptions_, &next.exceptions_, sizeof exceptions_);
+  if (__sanitizer_start_switch_fiber != nullptr)
+    __sanitizer_start_switch_fiber(sanitizer_state, next.stack_, next.stack_bytes_);
 }
 
-void Fiber::resume() {
-  void* saved = nullptr;
-  swap_exceptions();
-  leaving_for(&saved, mapping_, mapping_bytes_);
-  self_ = std::move(self_).resume();
-  arrived(saved, nullptr, nullptr);
-  swap_exceptions();
+void Fiber::arrive(context::fiber&& previous, void* sanitizer_state) {
+  if (__sanitizer_finish_switch_fiber != nullptr)
+    __sanitizer_finish_switch_fiber(sanitizer_state, &previous_->stack_, &previous_->stack_bytes_);
+  previous_->context_.swap(previous);
 }
 
-void Fiber::suspend() {
-  void* saved = nullptr;
-  leaving_for(&saved, resumer_stack_, resumer_stack_bytes_);
-  resumer_ = std::move(resumer_).resume();
-  arrived(saved, &resumer_stack_, &resumer_stack_bytes_);
+void Fiber::switch_to(Fiber& next) {
+  if (&next == this) return;
+  void* sanitizer_state = nullptr;
+  innermost_frame_ = static_cast<std::byte*>(__builtin_frame_address(0));
+  leave_for(next, &sanitizer_state);
+  // Unlike `resume`, this enters the next fiber by a return. Calls and returns then stay paired,
+  // and the processor predicts the way out of a call in which both fibers were blocked.
+  context::fiber previous =
+      std::move(next.context_).resume_with([](context::fiber&& left) { return std::move(left); });
+  arrive(std::move(previous), sanitizer_state);
+}
+
+void Fiber::prefetch() const {
+  constexpr std::ptrdiff_t line = 64;
+  constexpr std::ptrdiff_t most = 4096;
+  const std::ptrdiff_t bytes = std::min(outermost_frame_ - innermost_frame_, most);
+  for (std::ptrdiff_t at = 0; at < bytes; at += line)
+    __builtin_prefetch(innermost_frame_ + at - 2 * line);
 }
 
 }  // namespace rw::sim

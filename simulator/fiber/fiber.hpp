@@ -7,20 +7,24 @@
 
 namespace rw::sim {
 
-/// A function with a stack of its own, which takes turns with the thread that resumes it.
+/// A stack, and where its code has got to. The fibers of one thread hand it straight to each other.
 class Fiber {
  public:
-  /// `body` must not throw. `index` staggers the stacks, which would share cache sets otherwise.
-  Fiber(std::size_t stack_bytes, std::size_t index, std::function<void()> body);
+  /// Stands for the code that is running now, so that others can switch back to it.
+  Fiber();
+  /// `body` must not throw, and gives the fiber that runs after it. `index` staggers the stacks,
+  /// which would share cache sets otherwise.
+  Fiber(std::size_t stack_bytes, std::size_t index, std::function<Fiber&()> body);
   /// One that has not ended is dropped without unwinding.
   ~Fiber();
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
 
-  /// Runs it until it suspends or ends.
-  void resume();
-  /// From inside it.
-  void suspend();
+  /// From inside this one. Returns when another switches back to it.
+  void switch_to(Fiber& next);
+
+  /// Starts to load its stack into the cache, shortly before its turn.
+  void prefetch() const;
 
   [[nodiscard]] bool ended() const { return ended_; }
 
@@ -31,19 +35,23 @@ class Fiber {
     unsigned uncaught = 0;
   };
 
-  void swap_exceptions();
+  void leave_for(Fiber& next, void** sanitizer_state);
+  void arrive(boost::context::fiber&& previous, void* sanitizer_state);
 
   union {
-    boost::context::fiber self_;  // in a union so that its destructor, which unwinds, is not run
+    boost::context::fiber context_;  // in a union so that its destructor, which unwinds, is not run
   };
-  boost::context::fiber resumer_;
+  Fiber* previous_ = nullptr;
+  void* threads_exceptions_;
   Exceptions exceptions_;
+  const std::byte* innermost_frame_ = nullptr;
+  const std::byte* outermost_frame_ = nullptr;
   bool ended_ = false;
-  std::function<void()> body_;
+  std::function<Fiber&()> body_;
   std::byte* mapping_ = nullptr;
   std::size_t mapping_bytes_ = 0;
-  const void* resumer_stack_ = nullptr;  // for AddressSanitizer
-  std::size_t resumer_stack_bytes_ = 0;
+  const void* stack_ = nullptr;  // as AddressSanitizer knows it
+  std::size_t stack_bytes_ = 0;
 };
 
 }  // namespace rw::sim

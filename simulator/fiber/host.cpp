@@ -24,15 +24,19 @@ class FiberProcess final : public Caller {
   FiberProcess(Host& host, const Placement& place);
 
   Reply ask(Request&& request) override;
-  void resume();
+
+  /// Makes it the running process, for a switch to the fiber that this gives.
+  Fiber& begin_turn();
 
   /// Lets its blocked call throw, so that its stack unwinds.
   void stop();
 
   [[nodiscard]] bool ended() const { return fiber_.ended(); }
+  void prefetch() const { fiber_.prefetch(); }
 
  private:
-  void run();
+  Fiber& run();
+  void suspend();
 
   Host& host_;
   Thread& thread_;
@@ -62,6 +66,23 @@ class Host {
     return report;
   }
 
+  /// Who runs next: a process, or else the host's own loop.
+  Fiber& next_turn() {
+    while (const Thread* woken = engine.next_woken())
+      runnable.push_back(processes_[woken->tag].get());
+    if (runnable.empty() || requests >= requests_between_checks) return own_turn();
+    FiberProcess* next = runnable.front();
+    runnable.pop_front();
+    if (!runnable.empty()) runnable.front()->prefetch();
+    return next->begin_turn();
+  }
+
+  Fiber& own_turn() {
+    running = outer_;
+    return fiber;
+  }
+
+  Fiber fiber;
   const Options& options;
   const Program& program;
   Engine engine;
@@ -77,36 +98,31 @@ class Host {
   std::string schedule() {
     bool in_trouble = false;
     for (;;) {
-      while (const Thread* woken = engine.next_woken())
-        runnable.push_back(processes_[woken->tag].get());
-      if (runnable.empty()) {
-        if (engine.idle_nudges() >= most_idle_nudges) {
-          return "ranks poll again and again for work that cannot end while they do";
-        }
-        if (!engine.nudge()) return {};
-        continue;
+      fiber.switch_to(next_turn());
+      if (requests >= requests_between_checks) {
+        requests = 0;
+        if (in_trouble) return {};
+        in_trouble = engine.stopping() || engine.has_hang(may_run);
+      } else if (engine.idle_nudges() >= most_idle_nudges) {
+        return "ranks poll again and again for work that cannot end while they do";
+      } else if (!engine.nudge()) {
+        return {};
       }
-      FiberProcess* next = runnable.front();
-      runnable.pop_front();
-      next->resume();
-      if (requests < requests_between_checks) continue;
-      requests = 0;
-      if (in_trouble) return {};
-      in_trouble = engine.stopping() || engine.has_hang(may_run);
     }
   }
 
   std::vector<std::unique_ptr<FiberProcess>> processes_;
+  FiberProcess* outer_ = running;  // of a simulation that this one runs inside
 };
 
 FiberProcess::FiberProcess(Host& host, const Placement& place)
     : host_(host),
       thread_(host.engine.add_thread(place.process, static_cast<std::size_t>(place.process))),
-      fiber_(host.options.stack_bytes, thread_.tag, [this] { run(); }) {
+      fiber_(host.options.stack_bytes, thread_.tag, [this]() -> Fiber& { return run(); }) {
   session = std::make_shared<Session>(place, nullptr);
 }
 
-void FiberProcess::run() {
+Fiber& FiberProcess::run() {
   std::string failure;
   try {
     rankwise::Config config;
@@ -115,19 +131,22 @@ void FiberProcess::run() {
   } catch (...) {
     failure = describe_exception();
   }
-  if (!stopped_) host_.engine.end_process(session->placement.process, failure);
+  if (stopped_) return host_.own_turn();
+  host_.engine.end_process(session->placement.process, failure);
+  return host_.next_turn();
 }
 
-void FiberProcess::resume() {
-  FiberProcess* const outer = std::exchange(running, this);
+Fiber& FiberProcess::begin_turn() {
+  running = this;
   requests_ = 0;
-  fiber_.resume();
-  running = outer;
+  return fiber_;
 }
+
+void FiberProcess::suspend() { fiber_.switch_to(stopped_ ? host_.own_turn() : host_.next_turn()); }
 
 void FiberProcess::stop() {
   stopped_ = true;
-  if (!ended()) resume();
+  if (!ended()) host_.fiber.switch_to(begin_turn());
 }
 
 Reply FiberProcess::ask(Request&& request) {
@@ -139,11 +158,10 @@ Reply FiberProcess::ask(Request&& request) {
     host_.engine.handle(thread_, std::move(request));
     const bool is_blocked = thread_.state != Thread::State::running;
     if (turn_is_over && !is_blocked) host_.runnable.push_back(this);
-    if (turn_is_over || is_blocked) fiber_.suspend();
+    if (turn_is_over || is_blocked) suspend();
     if (!stopped_) return std::move(thread_.reply);
   }
-  if (++requests_ > most_requests_after_stop)
-    fiber_.suspend();  // it catches every error and retries
+  if (++requests_ > most_requests_after_stop) suspend();  // it catches every error and retries
   fail(RW_ERROR_ABORTED, "the simulation has stopped; its report says why");
 }
 

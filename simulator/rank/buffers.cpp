@@ -8,19 +8,9 @@ namespace {
 
 Range range_of(const rw_buffer& buffer) { return Range::of(buffer.data, size_in_bytes(buffer)); }
 
-Footprint footprint_of(const rw_op& op) {
-  Footprint memory{range_of(op.input), range_of(op.output), {}};
-  const Range kept =
-      reduces(op.kind) || is_all_to_all(op.kind) ? Range{} : memory.input & memory.output;
-  memory.written[0] = memory.output;
-  if (!kept.empty())
-    memory.written = {{{memory.output.begin, kept.begin}, {kept.end, memory.output.end}}};
-  return memory;
-}
-
 std::shared_ptr<Payload> copy_of(Range range) {
-  auto copy = std::make_shared<Payload>();
-  copy->bytes.assign(range.data(), range.data() + range.size());
+  auto copy = make_payload();
+  copy->bytes.append(range.data(), range.data() + range.size());
   return copy;
 }
 
@@ -30,17 +20,55 @@ std::uint64_t checksum_of(const Footprint& memory) {
          (memory.input.covers(memory.output) ? 0 : 3 * checksum(memory.output));
 }
 
-void look_for_change(InFlight& flight) {
-  if (flight.watched && checksum_of(flight.memory) != flight.checksum) flight.changed = true;
+bool is_as_launched(const InFlight& flight) {
+  const Footprint& memory = flight.memory;
+  const auto holds_input = [&](Range part) {
+    return part.empty() ||
+           std::memcmp(part.data(), &flight.input->bytes[part.begin - memory.input.begin],
+                       part.size()) == 0;
+  };
+  // Where there is a second written part, neither overlaps the input.
+  const auto [head, tail] = memory.input.without(memory.written[0]);
+  return holds_input(head) && holds_input(tail) && is_filled(memory.written[0], flight.pattern) &&
+         is_filled(memory.written[1], flight.pattern);
 }
 
-Finding race(FindingKind kind, std::string message, std::vector<Finding::Call> rows) {
-  Finding finding = make_finding(kind, std::move(message), std::move(rows));
-  finding.notes.emplace_back("on a real backend the result would depend on timing");
+void look_for_change(InFlight& flight) {
+  if (!flight.watched || flight.changed) return;
+  flight.changed =
+      flight.checksum ? checksum_of(flight.memory) != *flight.checksum : !is_as_launched(flight);
+}
+
+MaybeFinding race(FindingKind kind, std::string message, std::vector<Finding::Call> rows) {
+  auto finding = std::make_unique<Finding>(make_finding(kind, std::move(message), std::move(rows)));
+  finding->notes.emplace_back("on a real backend the result would depend on timing");
   return finding;
 }
 
+[[gnu::cold]] MaybeFinding disturbed(const InFlight& flight) {
+  const Call call(*flight.op);
+  return race(FindingKind::write_in_flight,
+              fmt::format("a buffer of {} was {} between the call and its wait", call.name(),
+                          flight.freed ? "freed" : "changed"),
+              {row(flight.world_rank, call)});
+}
+
+[[gnu::cold]] MaybeFinding read_too_soon(const Call& call, int world_rank, const Blame& blame) {
+  return race(FindingKind::read_before_wait,
+              fmt::format("{} is given values that were read from the output of {} before its wait",
+                          call.name(), blame.pending_call),
+              {row(world_rank, call),
+               row(blame.rank, blame.pending_call, blame.site, "was still pending")});
+}
+
 }  // namespace
+
+Footprint footprint_of(const rw_op& op) {
+  const Range input = range_of(op.input);
+  const Range output = range_of(op.output);
+  return {input, output,
+          output.without(reduces(op.kind) || is_all_to_all(op.kind) ? Range{} : input)};
+}
 
 void Buffers::allocated(Range range, int rank, rw_site site) {
   if (range.empty()) return;
@@ -70,20 +98,18 @@ std::optional<std::string> Buffers::overrun(const rw_op& op) const {
   return std::nullopt;
 }
 
-Submission Buffers::describe(const rw_op& op, int world_rank,
-                             std::optional<Finding>& finding) const {
-  Submission submission{
-      {},     0, op.batch, reinterpret_cast<std::uintptr_t>(op.stream), Call(op), footprint_of(op),
-      nullptr};
+MaybeFinding Buffers::read_input(Submission& submission, const rw_op& op, int world_rank) const {
   const Range input = submission.memory.input;
-  if (input.empty()) return submission;
+  if (input.empty()) return nullptr;
+  MaybeFinding finding;
   std::shared_ptr<Payload> copy = copy_of(input);
   for (const Sighting& seen :
        scan(input, op.input.dtype, op.input.element_size, reduces(op.kind), marks_)) {
-    const Blame blame = marks_.blame(seen.stamp);
-    const int rank = blame.rank < 0 ? world_rank : blame.rank;
+    Blame blame = marks_.blame(seen.stamp);
+    if (blame.rank < 0) blame.rank = world_rank;
     if (blame.pending_call == nullptr) {
-      copy->marks.push_back({seen.range.begin - input.begin, seen.range.size(), rank, blame.site});
+      copy->marks.push_back(
+          {seen.range.begin - input.begin, seen.range.size(), blame.rank, blame.site});
       continue;
     }
     // A pending output itself is the engine's to judge, which knows what is ordered after what.
@@ -91,12 +117,7 @@ Submission Buffers::describe(const rw_op& op, int world_rank,
       return flight.memory.writes(seen.range);
     };
     if (finding || std::any_of(in_flight_.begin(), in_flight_.end(), is_its_output)) continue;
-    finding =
-        race(FindingKind::read_before_wait,
-             fmt::format("{} is given values that were read from the output of {} before its wait",
-                         submission.call.name(), blame.pending_call),
-             {row(world_rank, submission.call),
-              row(rank, blame.pending_call, blame.site, "was still pending")});
+    finding = read_too_soon(submission.call, world_rank, blame);
   }
   if (UseTracker* tracker = marks_.use_tracker()) {
     // The scan then only finds what code that the tracker cannot watch has copied.
@@ -105,7 +126,7 @@ Submission Buffers::describe(const rw_op& op, int world_rank,
     if (!exact.empty()) copy->marks = std::move(exact);
   }
   submission.input = std::move(copy);
-  return submission;
+  return finding;
 }
 
 // The simulator's own writes must not look like the program's.
@@ -124,47 +145,42 @@ void Buffers::change_around_others(Range range, Change change) {
 }
 
 void Buffers::launch(Submission& submission, const rw_op& op, rw_request* request, int world_rank) {
-  submission.ticket = ++tickets_;
-  InFlight flight;
-  flight.ticket = submission.ticket;
-  flight.op = &op;
-  flight.request = request;
-  flight.member = submission.member;
-  flight.world_rank = world_rank;
-  const Footprint& memory = flight.memory = submission.memory;
-  if (!memory.written[0].empty() || !memory.written[1].empty()) {
-    const bool is_in_place = memory.input.covers(memory.output);
-    flight.before = is_in_place ? submission.input : copy_of(memory.output);
-    flight.before_range = is_in_place ? memory.input : memory.output;
-    flight.pattern = (op.output.dtype == RW_FLOAT64 ? pending_float64_tag : pending_tag) |
-                     marks_.stamp_for({submission.call.name(), op.site, world_rank});
+  const Footprint& memory = submission.memory;
+  SharedPayload before;
+  std::uint32_t pattern = 0;
+  if (memory.writes_anything()) {
+    if (!memory.input.covers(memory.output)) before = copy_of(memory.output);
+    pattern = (op.output.dtype == RW_FLOAT64 ? pending_float64_tag : pending_tag) |
+              marks_.stamp_for({submission.call.name(), op.site, world_rank});
     change_around_others(memory.output, [&] {
-      for (const Range written : memory.written) fill(written, flight.pattern);
+      for (const Range written : memory.written) fill(written, pattern);
       for (InFlight& other : in_flight_) {
         other.watched = other.watched && !(memory.writes_all_of(other.memory.input) &&
                                            memory.writes_all_of(other.memory.output));
       }
     });
   }
-  flight.checksum = checksum_of(memory);
-  in_flight_.push_back(std::move(flight));
+  submission.ticket = ++tickets_;
+  in_flight_.push_back({submission.ticket, &op, request, submission.member, world_rank, pattern,
+                        memory, submission.input, std::move(before)});
 }
 
 void Buffers::write_output(const InFlight& flight, const Payload* output) {
   const Footprint& memory = flight.memory;
   const auto copy_in = [](Range to, Range source_range, const Payload& source) {
-    if (to.empty()) return;
-    std::memcpy(to.data(), source.bytes.data() + (to.begin - source_range.begin), to.size());
+    std::memcpy(to.data(), &source.bytes[to.begin - source_range.begin], to.size());
   };
   const Range arrived =
       Range::of(memory.output.data(), output == nullptr ? 0 : output->bytes.size());
   for (const Range written : memory.written) {
-    if (!arrived.covers(written)) copy_in(written, flight.before_range, *flight.before);
-    if (output == nullptr) continue;
-    copy_in(written & arrived, arrived, *output);
+    if (!arrived.covers(written)) {
+      copy_in(written, flight.before ? memory.output : memory.input,
+              flight.before ? *flight.before : *flight.input);
+    }
+    const Range landed = written & arrived;
+    if (landed.empty()) continue;
+    copy_in(landed, arrived, *output);
     if (UseTracker* tracker = marks_.use_tracker()) {
-      const Range landed = written & arrived;
-      if (landed.empty()) continue;
       tracker->received(landed, output->marks_in(landed.begin - arrived.begin, landed.size()),
                         *flight.op);
       continue;
@@ -180,31 +196,23 @@ void Buffers::write_output(const InFlight& flight, const Payload* output) {
   }
 }
 
-rw_request* Buffers::land(const Delivery& delivery, std::optional<Finding>& finding) {
-  const auto found = std::find_if(in_flight_.begin(), in_flight_.end(), [&](const InFlight& one) {
-    return one.ticket == delivery.ticket;
-  });
-  if (found == in_flight_.end()) return nullptr;
-  InFlight flight = std::move(*found);
-  in_flight_.erase(found);
-  look_for_change(flight);
-  if (flight.changed || flight.freed) {
-    const Call call(*flight.op);
-    finding = race(FindingKind::write_in_flight,
-                   fmt::format("a buffer of {} was {} between the call and its wait", call.name(),
-                               flight.freed ? "freed" : "changed"),
-                   {row(flight.world_rank, call)});
+rw_request* Buffers::land(const Delivery& delivery, MaybeFinding& finding) {
+  InFlight* const flight = std::ranges::find(in_flight_, delivery.ticket, &InFlight::ticket);
+  if (flight == in_flight_.end()) return nullptr;
+  look_for_change(*flight);
+  if ((flight->changed || flight->freed) && !finding) finding = disturbed(*flight);
+  if (std::exchange(flight->watched, false) && flight->memory.writes_anything()) {
+    change_around_others(flight->memory.output,
+                         [&] { write_output(*flight, delivery.output.get()); });
   }
-  if (flight.watched && flight.before) {
-    change_around_others(flight.memory.output,
-                         [&] { write_output(flight, delivery.output.get()); });
-  }
-  return flight.request;
+  rw_request* const request = flight->request;
+  in_flight_.erase(flight);
+  return request;
 }
 
 std::vector<rw_request*> Buffers::drop(std::optional<MemberId> member) {
   std::vector<rw_request*> requests;
-  std::erase_if(in_flight_, [&](const InFlight& flight) {
+  in_flight_.erase_if([&](const InFlight& flight) {
     if (member && (flight.member.group != member->group || flight.member.rank != member->rank))
       return false;
     requests.push_back(flight.request);
@@ -213,7 +221,7 @@ std::vector<rw_request*> Buffers::drop(std::optional<MemberId> member) {
   return requests;
 }
 
-std::optional<Finding> Buffers::check_copy(Range to, Range from, rw_site site) const {
+MaybeFinding Buffers::check_copy(Range to, Range from, rw_site site) const {
   for (const InFlight& flight : in_flight_) {
     const bool reads = flight.memory.writes(from);
     if (flight.freed || (!reads && !flight.memory.uses(to))) continue;
@@ -223,7 +231,7 @@ std::optional<Finding> Buffers::check_copy(Range to, Range from, rw_site site) c
                             reads ? "reads the output" : "overwrites a buffer", call.name()),
                 {row(flight.world_rank, "copy", site), row(flight.world_rank, call)});
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 }  // namespace rw::sim

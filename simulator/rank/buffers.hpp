@@ -12,20 +12,27 @@ namespace rw::sim {
 
 /// An operation whose buffers the program must leave alone.
 struct InFlight {
-  std::uint64_t ticket = 0;
-  const rw_op* op = nullptr;
-  rw_request* request = nullptr;
+  std::uint64_t ticket;
+  const rw_op* op;
+  rw_request* request;
   MemberId member;
-  int world_rank = 0;
+  int world_rank;
+  std::uint32_t pattern;  // in what it writes
   Footprint memory;
-  std::uint32_t pattern = 0;  // in what it writes
-  SharedPayload before;       // what its output held, in case not all of it arrives
-  Range before_range;
-  std::uint64_t checksum = 0;
+  SharedPayload input;
+  SharedPayload before;  // what its output held, if `input` does not, in case not all of it arrives
+  /// Of its memory, once another operation has written there. Until then that must hold `pattern`
+  /// and `input`.
+  std::optional<std::uint64_t> checksum{};
   bool watched = true;  // false once the memory is freed, or a later operation writes all of it
   bool changed = false;
   bool freed = false;
 };
+
+/// Null if nothing was found, as is nearly always so.
+using MaybeFinding = std::unique_ptr<Finding>;
+
+Footprint footprint_of(const rw_op& op);
 
 /// A process's memory as the simulator sees it. The engine works on copies; this takes them, marks
 /// outputs as pending, and fills them in at the wait, so that a race shows on every run.
@@ -36,9 +43,9 @@ class Buffers {
   void allocated(Range range, int rank, rw_site site);
   void freeing(Range range);
 
-  /// Describes an operation, and copies its input. `finding` is set if that holds values read from
-  /// an output before its wait.
-  Submission describe(const rw_op& op, int world_rank, std::optional<Finding>& finding) const;
+  /// Copies the submission's input. Finds values in it that were read from an output before its
+  /// wait.
+  MaybeFinding read_input(Submission& submission, const rw_op& op, int world_rank) const;
 
   /// Why a buffer cannot be right, if it runs past the end of an array of the library.
   [[nodiscard]] std::optional<std::string> overrun(const rw_op& op) const;
@@ -46,24 +53,24 @@ class Buffers {
   /// Takes the buffers over, and gives the submission its ticket.
   void launch(Submission& submission, const rw_op& op, rw_request* request, int world_rank);
 
-  /// Writes the output. Null if the operation is no longer in flight. `finding` is set if its
-  /// buffers were changed meanwhile.
-  rw_request* land(const Delivery& delivery, std::optional<Finding>& finding);
+  /// Writes the output. Null if the operation is no longer in flight. An empty `finding` is set
+  /// if its buffers were changed meanwhile.
+  rw_request* land(const Delivery& delivery, MaybeFinding& finding);
 
   /// Forgets the operations of a member, or of all, without touching their memory.
   std::vector<rw_request*> drop(std::optional<MemberId> member);
 
   /// A finding if the copy uses memory that is in flight.
-  [[nodiscard]] std::optional<Finding> check_copy(Range to, Range from, rw_site site) const;
+  [[nodiscard]] MaybeFinding check_copy(Range to, Range from, rw_site site) const;
 
  private:
   template <class Change>
   void change_around_others(Range range, Change change);
   void write_output(const InFlight& flight, const Payload* output);
 
-  MarkTable marks_;
-  std::vector<InFlight> in_flight_;
+  SmallVector<InFlight> in_flight_;
   std::uint64_t tickets_ = 0;
+  MarkTable marks_;
 };
 
 }  // namespace rw::sim

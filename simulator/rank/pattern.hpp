@@ -6,8 +6,10 @@
 // so that even `x += 1` shows as a write.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
+#include <cwchar>
 
 #include "engine/range.hpp"
 
@@ -38,9 +40,22 @@ inline void fill(Range range, std::uint32_t word) {
   const auto put_byte = [&] { *reinterpret_cast<std::byte*>(at) = pattern_byte(word, at); };
   for (; at < range.end && at % 4 != 0; ++at) put_byte();
   const std::size_t words = (range.end - at) / 4;
-  auto* first = reinterpret_cast<std::byte*>(at);
-  for (std::size_t i = 0; i < words; ++i) std::memcpy(first + 4 * i, &word, 4);
+  static_assert(sizeof(wchar_t) == sizeof word);
+  if (words > 0) std::wmemset(reinterpret_cast<wchar_t*>(at), static_cast<wchar_t>(word), words);
   for (at += 4 * words; at < range.end; ++at) put_byte();
+}
+
+inline bool is_filled(Range range, std::uint32_t word) {
+  if (range.size() < sizeof word) {
+    for (std::size_t i = 0; i < range.size(); ++i) {
+      if (range.data()[i] != pattern_byte(word, range.begin + i)) return false;
+    }
+    return true;
+  }
+  // It starts with the word, and then repeats itself.
+  const std::uint32_t start = std::rotr(word, static_cast<int>(8 * (range.begin % 4)));
+  return std::memcmp(range.data(), &start, sizeof start) == 0 &&
+         std::memcmp(range.data(), range.data() + sizeof word, range.size() - sizeof word) == 0;
 }
 
 }  // namespace rw::sim

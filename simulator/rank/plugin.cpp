@@ -19,21 +19,25 @@ namespace {
 
 const rw_services* core = nullptr;
 
+[[gnu::cold]] rw_error* current_error() {
+  const Failure failure = current_failure();
+  return core->make_error(failure.status, failure.what());
+}
+
 template <class Body>
 rw_error* guarded(Body&& body) noexcept {
   try {
     body();
     return nullptr;
   } catch (...) {
-    const Failure failure = current_failure();
-    return core->make_error(failure.status, failure.what());
+    return current_error();
   }
 }
 
 // For entries that cannot fail. They do only once the run is over, when nothing is left to say.
 template <class Body>
 void quietly(Body&& body) noexcept {
-  core->free_error(guarded(body));
+  if (rw_error* error = guarded(body)) core->free_error(error);
 }
 
 template <class Use>
@@ -58,8 +62,8 @@ Reply ask(Caller& caller, Request&& request) {
   }
 }
 
-void complain(Caller& caller, std::optional<Finding> finding) {
-  if (finding) ask(caller, Complain{std::move(*finding)});
+[[gnu::cold]] void complain(Caller& caller, Finding&& finding) {
+  ask(caller, Complain{std::move(finding)});
 }
 
 Caller& caller_of(const rw_group& group) {
@@ -70,22 +74,19 @@ Caller& caller_of(const rw_group& group) {
   return caller;
 }
 
-void land(Caller& caller, const std::vector<Delivery>& deliveries) {
-  std::optional<Finding> first_finding;
+[[gnu::cold]] rw_error* mismatch_error(const Finding& finding) {
+  return core->make_error(RW_ERROR_MISMATCH, as_failure(RW_ERROR_MISMATCH, finding).what());
+}
+
+void land(Caller& caller, std::span<const Delivery> deliveries) {
+  MaybeFinding finding;
   for (const Delivery& delivery : deliveries) {
-    std::optional<Finding> finding;
     rw_request* request =
         with_buffers(*caller.session, [&](Buffers& all) { return all.land(delivery, finding); });
-    if (finding && !first_finding) first_finding = std::move(finding);
     if (request == nullptr) continue;
-    rw_error* error = nullptr;
-    if (delivery.failure) {
-      error = core->make_error(RW_ERROR_MISMATCH,
-                               as_failure(RW_ERROR_MISMATCH, *delivery.failure).what());
-    }
-    core->complete(request, error);
+    core->complete(request, delivery.failure ? mismatch_error(*delivery.failure) : nullptr);
   }
-  complain(caller, std::move(first_finding));
+  if (finding) complain(caller, std::move(*finding));
 }
 
 void report_refusal(const rw_group& group, const rw_op& op, FindingKind kind, const char* reason) {
@@ -95,28 +96,46 @@ void report_refusal(const rw_group& group, const rw_op& op, FindingKind kind, co
                                           {row(group.world_rank, name, op.site)}));
 }
 
+template <class... Args>
+[[noreturn, gnu::cold]] void refuse(const rw_group& group, const rw_op& op, FindingKind kind,
+                                    rw_status status, fmt::format_string<Args...> format,
+                                    Args&&... args) {
+  const std::string reason = fmt::format(format, std::forward<Args>(args)...);
+  report_refusal(group, op, kind, reason.c_str());
+  throw Failure(status, reason);
+}
+
 // What the modelled backend refuses beyond the core's checks.
 void require_acceptable(const rw_group& group, const rw_op& op) {
-  const auto refuse = [&](FindingKind kind, rw_status status, const std::string& reason) {
-    report_refusal(group, op, kind, reason.c_str());
-    throw Failure(status, reason);
-  };
   const bool on_gpu = rules_of(group.model).on_gpu;
   if (op.stream != nullptr && !on_gpu) {
-    refuse(FindingKind::invalid_argument, RW_ERROR_UNSUPPORTED,
-           fmt::format("{} has no streams; leave the stream null", to_string(group.model)));
+    refuse(group, op, FindingKind::invalid_argument, RW_ERROR_UNSUPPORTED,
+           "{} has no streams; leave the stream null", to_string(group.model));
   }
   for (const rw_buffer* buffer : {&op.input, &op.output}) {
     if (buffer->count == 0 || buffer->memory != (on_gpu ? RW_MEMORY_HOST : RW_MEMORY_DEVICE))
       continue;
-    refuse(FindingKind::device_mismatch, RW_ERROR_INVALID_ARGUMENT,
-           fmt::format("a buffer is in {} memory, which {} cannot use", on_gpu ? "host" : "device",
-                       to_string(group.model)));
+    refuse(group, op, FindingKind::device_mismatch, RW_ERROR_INVALID_ARGUMENT,
+           "a buffer is in {} memory, which {} cannot use", on_gpu ? "host" : "device",
+           to_string(group.model));
   }
-  if (const auto overrun =
-          with_buffers(*group.session, [&](Buffers& all) { return all.overrun(op); })) {
-    refuse(FindingKind::invalid_argument, RW_ERROR_INVALID_ARGUMENT, *overrun);
+}
+
+// Checks the buffers, copies the input and marks the output as pending.
+void take_buffers(Caller& caller, const rw_group& group, const rw_op& op, rw_request* request,
+                  Submission& submission) {
+  Buffers& buffers = caller.session->buffers;
+  std::unique_lock lock(caller.session->mutex);
+  if (const auto overrun = buffers.overrun(op)) {
+    lock.unlock();
+    refuse(group, op, FindingKind::invalid_argument, RW_ERROR_INVALID_ARGUMENT, "{}", *overrun);
   }
+  if (const MaybeFinding finding = buffers.read_input(submission, op, group.world_rank)) {
+    lock.unlock();
+    complain(caller, std::move(*finding));
+    lock.lock();
+  }
+  buffers.launch(submission, op, request, group.world_rank);
 }
 
 rw_error* init(const rw_services* services) {
@@ -190,20 +209,11 @@ rw_error* submit(rw_group* group, const rw_op* op, rw_request* request) {
   return guarded([&] {
     Caller& caller = caller_of(*group);
     require_acceptable(*group, *op);
-    std::optional<Finding> finding;
-    Submission submission = with_buffers(*caller.session, [&](Buffers& all) {
-      return all.describe(*op, group->world_rank, finding);
-    });
-    complain(caller, std::move(finding));
-    submission.member = group->member;
-    with_buffers(*caller.session,
-                 [&](Buffers& all) { all.launch(submission, *op, request, group->world_rank); });
-    if (caller.open_batch) {
-      caller.open_batch->submissions.push_back(std::move(submission));
-      return;
-    }
-    Issue issue;
-    issue.submissions.push_back(std::move(submission));
+    Request issue(std::in_place_type<Issue>);
+    Submission& submission =
+        std::get<Issue>(issue).submissions.emplace_back(group->member, *op, footprint_of(*op));
+    take_buffers(caller, *group, *op, request, submission);
+    if (caller.open_batch) return caller.open_batch->submissions.push_back(std::move(submission));
     quietly([&] { ask(caller, std::move(issue)); });  // a failure has completed the request
   });
 }
@@ -222,7 +232,10 @@ rw_error* end_batch() {
 rw_error* wait(const std::uint64_t* batches, std::size_t count, std::int64_t timeout_ns, rw_site) {
   return guarded([&] {
     Caller& caller = current_caller();
-    land(caller, ask(caller, Wait{{batches, batches + count}, timeout_ns}).deliveries);
+    Request request(std::in_place_type<Wait>);
+    std::get<Wait>(request).batches.append(batches, batches + count);
+    std::get<Wait>(request).timeout_ns = timeout_ns;
+    land(caller, ask(caller, std::move(request)).deliveries);
   });
 }
 
@@ -272,9 +285,10 @@ rw_error* copy(void* to, const void* from, std::uint64_t bytes, rw_site site) {
   quietly([&] { caller = &current_caller(); });
   return guarded([&] {
     if (caller != nullptr) {
-      complain(*caller, with_buffers(*caller->session, [&](Buffers& all) {
+      const MaybeFinding finding = with_buffers(*caller->session, [&](Buffers& all) {
         return all.check_copy(Range::of(to, bytes), Range::of(from, bytes), site);
-      }));
+      });
+      if (finding) complain(*caller, std::move(*finding));
     }
     std::memmove(to, from, bytes);
   });

@@ -3,6 +3,8 @@
 #include <array>
 #include <bit>
 
+#include "support/wide.hpp"
+
 namespace rw::sim {
 namespace {
 
@@ -22,7 +24,7 @@ Range aligned_words(Range range) {
 }
 
 // The quick test, which almost every buffer fails. A float64's low word is noise.
-bool has_suspect_word(Range range, rw_dtype dtype) {
+RW_WIDE_VECTORS bool has_suspect_word(Range range, rw_dtype dtype) {
   const Range words = aligned_words(range);
   if (words.empty()) return range.size() >= 4;
   std::uint32_t hits = 0;
@@ -34,9 +36,10 @@ bool has_suspect_word(Range range, rw_dtype dtype) {
     return hits != 0;
   }
   const std::uint32_t mask = dtype == RW_FLOAT32 ? float32_exponent : 0xFFB0'0000;
+#pragma GCC unroll 8
   for (std::size_t i = 0; i < words.size() / 4; ++i) {
     const auto word = load<std::uint32_t>(words.begin + 4 * i);
-    hits |= static_cast<std::uint32_t>((word & mask) == (mask & 0x7FFF'FFFF));
+    hits |= (word & mask) == (mask & 0x7FFF'FFFF) ? ~0U : 0U;
   }
   return hits != 0;
 }
@@ -46,13 +49,7 @@ class Scanner {
   Scanner(Range buffer, const MarkTable& marks)
       : buffer_(buffer), marks_(marks), own_(marks.stamp_at(buffer)) {}
 
-  [[nodiscard]] bool is_untouched() const {
-    if (!own_) return false;
-    for (std::uintptr_t at = buffer_.begin; at < buffer_.end; ++at) {
-      if (load<std::byte>(at) != pattern_byte(own_word(), at)) return false;
-    }
-    return true;
-  }
+  [[nodiscard]] bool is_untouched() const { return own_ && is_filled(buffer_, own_word()); }
 
   std::vector<Sighting> everything() { return {{buffer_, *own_}}; }
 
