@@ -113,3 +113,11 @@ def of_traceback(traceback: TracebackType | None) -> Place:
         frames.append((traceback.tb_frame, traceback.tb_lineno))
         traceback = traceback.tb_next
     return _innermost(reversed(frames))
+
+
+def caller_is_user() -> bool:
+    """Whether the user's own code made the call that is now in this package."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame is not None and _classify(frame.f_code.co_filename).is_users

@@ -1,0 +1,1 @@
+"""Takes over torch.distributed, so that its calls reach the simulator."""

@@ -1,0 +1,109 @@
+"""One job, from init_process_group to destroy_process_group, and the groups that it makes."""
+
+import collections
+import ctypes
+import os
+from collections.abc import Sequence
+
+import torch
+import torch.distributed as dist
+from torch.distributed import distributed_c10d as c10d
+
+from rankwise._capi import Kind
+from rankwise._sim import cuda, findings, link, native, sites
+from rankwise._sim.distributed.calls import Call, Seat
+from rankwise._sim.distributed.communicator import Communicator, Flight
+from rankwise._sim.distributed.group import SimulatedGroup
+from rankwise._sim.distributed.routes import Routes
+from rankwise._sim.memory import tensors
+
+_MODELS = {"nccl": "nccl", "gloo": "gloo", "ucc": "ucx", "mpi": "ucx"}
+
+
+class Job:
+    def __init__(self, rank: int, size: int) -> None:
+        """Blocks until every rank has come."""
+        self.rank = rank
+        self.size = size
+        self.process = os.getpid()
+        self.groups: list[SimulatedGroup] = []
+        self._made: collections.Counter[tuple[int, ...]] = collections.Counter()
+        link.claim(rank, size)
+        findings.speak_as(rank)
+        world, model = ctypes.c_uint64(), ctypes.c_char_p()
+        link.before_blocking()
+        native.check(native.lib.rwpy_join(sites.here().site(), world, model))
+        self._world = world.value
+        self._default_model = (model.value or b"").decode()
+        # Making groups takes no place among the collectives, so it is matched apart from them.
+        self._making = Communicator((self._world, "making"), "world", range(size), rank, "gloo")
+
+    def make_store(self) -> dist.Store:
+        """A store in the simulator's private folder, so that no port is needed."""
+        with tensors.Unwatched():
+            first_process = torch.tensor([self.process])
+            call = Seat(self.rank, self.size).broadcast(first_process, 0)
+            call.name, call.is_bookkeeping = "init_process_group", True
+            self._making.start([call], sites.here()).wait()
+            name = f"store-{int(first_process)}-{self._world:x}"
+        folder = os.path.dirname(os.environ["RANKWISE_SIM_SOCKET"])
+        return dist.FileStore(os.path.join(folder, name), -1)
+
+    def announce_group(self, members: Sequence[int]) -> Flight:
+        call = Call("new_group", Kind.BARRIER, members=members, is_bookkeeping=True)
+        return self._making.start([call], sites.here())
+
+    def _models(self, backend: str) -> dict[str, str]:
+        if ":" in backend:
+            pairs = (pair.strip().split(":") for pair in backend.split(","))
+            return {kind: _MODELS.get(name, self._default_model) for kind, name in pairs}
+        model = _MODELS.get(backend, self._default_model)
+        return {"cuda": model} if model == "nccl" else {"cpu": model, "cuda": model}
+
+    def make_group(
+        self,
+        members: Sequence[int],
+        backend: str,
+        store: dist.Store,
+        name: str,
+        description: str | None,
+        device: torch.device | None,
+    ) -> SimulatedGroup:
+        """Also enters it in PyTorch's tables, all but those of tags and ranks."""
+        ranks = tuple(members)
+        self._made[ranks] += 1
+        shown = {"default_pg": "world", "undefined": None}.get(description or "", description)
+        shown = shown or (name if len(name) < 8 else f"ranks {', '.join(map(str, ranks[:8]))}")
+        models = self._models(backend.lower())
+        bound = cuda.physical(device) if device is not None and "cuda" in models else None
+        rank = ranks.index(self.rank)
+        routes = Routes((self._world, ranks, self._made[ranks]), shown, ranks, rank, models, bound)
+        store = dist.PrefixStore(f"{name}/", store)
+        group = SimulatedGroup(routes, rank, store)
+        group._set_group_name(name)
+        group._set_group_desc(description or "undefined")
+        if device is not None:
+            group.bound_device_id = device
+        self.groups.append(group)
+
+        world = c10d._world
+        world.pg_map[group] = (backend, store)
+        world.pg_names[group] = name  # type: ignore[assignment]
+        world.pg_backend_config[group] = ",".join(map(":".join, models.items()))
+        c10d._register_process_group(name, group)  # type: ignore[attr-defined, arg-type]
+        return group
+
+    def synchronize(self) -> None:
+        flights = [flight for group in self.groups for flight in group.routes.pending()]
+        for flight in sorted(flights, key=lambda flight: flight.number):
+            if flight.communicator.on_gpu:
+                flight.wait()
+
+    def finish(self) -> None:
+        for group in self.groups:
+            group.routes.finish()
+        for flight in self._making.pending[-1:]:
+            flight.wait()
+
+    def close(self) -> None:
+        self._making.close()

@@ -1,0 +1,1 @@
+"""Watches tensors that hold never-written bytes, or that a pending operation is using."""

@@ -1,0 +1,77 @@
+"""Makes each of the program's PyTorch calls, under watch only if its arguments need that."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch._ops import OperatorBase, OpOverloadPacket
+
+from rankwise._sim import native
+from rankwise._sim.memory import allocation, exits, holds, marks, tensors
+from rankwise._sim.memory.dispatch import Watcher
+
+_Result = TypeVar("_Result")
+
+_LEAVE_MEMORY_UNWRITTEN = {
+    *("empty", "empty_like", "empty_strided", "empty_permuted"),
+    *("new", "new_empty", "new_empty_strided", "resize_", "resize_as_", "set_"),
+}
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_may_be_marked = native.quick.rwpy_may_be_marked
+
+
+def _need_watching(values: Iterable[object]) -> bool:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            if type(value) not in _PLAIN_TYPES:
+                return True
+            storage = tensors.storage_of(value)
+            if storage in holds.held or _may_be_marked(storage):
+                return True
+        elif isinstance(value, (list, tuple)) and _need_watching(value):
+            return True
+    return False
+
+
+def make_runner() -> Callable[[Callable[..., Any], Sequence[Any], Mapping[str, Any]], Any]:
+    """For the calling thread alone."""
+    thread = allocation.thread
+    start = thread.start
+    start.value = thread.unwritten_start  # for the constructors that no mode sees
+    live, held = marks.live, holds.held
+
+    def run(func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        name = getattr(func, "__name__", "")
+        outer = start.value
+        if name in _LEAVE_MEMORY_UNWRITTEN or isinstance(func, (OperatorBase, OpOverloadPacket)):
+            start.value = thread.unwritten_start
+        else:
+            start.value = allocation.AS_FOUND
+        try:
+            if not (live.value or held) or not (
+                _need_watching(args) or (kwargs and _need_watching(kwargs.values()))
+            ):
+                return func(*args, **kwargs)
+            if name in exits.HANDLERS and not tensors.is_wrapper(args[0]):
+                return exits.HANDLERS[name](args[0], lambda: func(*args, **kwargs))
+            with Watcher():
+                return func(*args, **kwargs)
+        finally:
+            start.value = outer
+
+    return run
+
+
+def run_unseen(call: Callable[[], _Result]) -> _Result:
+    """Makes a call into C++ code that may use any tensor, such as the autograd engine."""
+    start = allocation.thread.start
+    outer, start.value = start.value, allocation.AS_FOUND
+    try:
+        if marks.live.value:
+            native.quick.rwpy_prune_marks()
+        if not (marks.live.value or holds.held):
+            return call()
+        with Watcher():
+            return call()
+    finally:
+        start.value = outer

@@ -1,0 +1,51 @@
+"""Programs written after public bug reports get their verdicts."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+CASES = Path(__file__).parent / "cases"
+FINDING_PAGES = sorted((Path(__file__).parents[2] / "docs/findings").glob("*.md"))
+
+
+def cases(*, faulty):
+    return [
+        pytest.param(listing.parent / case["file"], case, id=case["file"].removesuffix(".py"))
+        for listing in sorted(CASES.glob("*/cases.json"))
+        for case in json.loads(listing.read_text())
+        if case["expect"] or not faulty
+    ]
+
+
+def ranks_of(case):
+    return None if "spawns" in case else case["ranks"]
+
+
+@pytest.mark.parametrize(("script", "case"), cases(faulty=True))
+def test_a_bug_is_found_at_its_line(simulate, script, case):
+    run = simulate(script, ranks=ranks_of(case))
+    assert run.errors, run.output
+    assert run.errors[0]["kind"] in case["expect"], run.output
+    run.assert_finds(run.errors[0]["kind"])
+    assert run.report["repeatable"]
+
+
+@pytest.mark.parametrize(("script", "case"), cases(faulty=False))
+def test_a_correct_program_is_clean(simulate, script, case):
+    arguments = ["--fixed"] if case["expect"] else []
+    simulate(script, *arguments, ranks=ranks_of(case)).assert_clean()
+
+
+def test_keeping_going_reproduces_the_bits_that_the_user_saw(simulate):
+    run = simulate(CASES / "founding/broadcast_into_empty.py", options=["--keep-going"])
+    run.assert_finds("dtype-mismatch")
+    assert "rank 1 holds tensor([1.4013e-45, 0.0000e+00, 2.8026e-45]" in run.output
+
+
+@pytest.mark.parametrize("page", FINDING_PAGES, ids=lambda page: page.stem)
+def test_the_example_on_a_findings_page_gives_that_finding(simulate, page):
+    example = re.search(r"```python\n(.*?)```", page.read_text(), re.DOTALL).group(1)
+    run = simulate(example)
+    assert [error["kind"] for error in run.errors[:1]] == [page.stem], run.output
