@@ -1,0 +1,18 @@
+add_executable(scripted_program scripted_program.cpp)
+rankwise_configure(scripted_program)
+target_link_libraries(scripted_program PRIVATE rankwise Threads::Threads)
+target_compile_options(scripted_program PRIVATE -g -O1)  # the line of a malloc needs both
+set_target_properties(scripted_program PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/tests")
+
+snippets_of(simulator.md cpp manual_test.cpp)
+rankwise_test(simulator
+  SOURCES findings_test.cpp footprint_test.cpp models_test.cpp options_test.cpp process_test.cpp
+          property_test.cpp simulating.cpp unwritten_test.cpp waiting_test.cpp
+          generated/generate.cpp generated/perform.cpp generated/plant.cpp manual_test.cpp
+  LINKS rankwise_sim nlohmann_json::nlohmann_json)
+add_dependencies(simulator_test rankwise_cli scripted_program)
+target_compile_definitions(simulator_test PRIVATE
+  "KNOWS_HEAP_LINES=$<AND:$<BOOL:${RANKWISE_BACKTRACE_HEADER}>,$<BOOL:${RANKWISE_BACKTRACE_LIBRARY}>>")
+# These take far longer to optimise than to run.
+target_compile_options(simulator_test PRIVATE -O0)
