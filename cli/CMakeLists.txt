@@ -10,4 +10,4 @@ target_link_libraries(rankwise_cli PRIVATE
 # Parsing takes no time to run, but optimising CLI11 takes long.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS rankwise_cli RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")
-add_dependencies(rankwise_cli rankwise-sim rankwise_heap)
+add_dependencies(rankwise_cli rankwise-sim rankwise_heap rankwise_python)

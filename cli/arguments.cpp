@@ -56,6 +56,10 @@ int parse_ranks(const JobArguments& job) {
   refuse("-n", *job.ranks, fmt::format("a number of ranks from 1 to {}", most_ranks));
 }
 
+bool is_python(const JobArguments& job) {
+  return job.program[0].starts_with("-m") || job.program[0].ends_with(".py");
+}
+
 std::vector<std::string> command_for(const JobArguments& job) {
   std::vector<std::string> command = job.program;
   if (command.empty() || command[0].empty()) {
@@ -63,8 +67,8 @@ std::vector<std::string> command_for(const JobArguments& job) {
          "there is no program to run; after the options, name an executable, a .py file or -m "
          "MODULE");
   }
+  if (!is_python(job)) return command;
   const bool is_module = command[0].starts_with("-m");
-  if (!is_module && !command[0].ends_with(".py")) return command;
   if (command[0] == "-m" && command.size() == 1) {
     fail(RW_ERROR_INVALID_ARGUMENT, "-m has no module; name one, as in -m pytest");
   }

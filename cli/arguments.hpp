@@ -20,6 +20,9 @@ std::vector<int> parse_counts(std::string_view option, const Typed& text);
 /// 0 if -n was not given.
 int parse_ranks(const JobArguments& job);
 
+/// Whether PROGRAM is a .py file or a module.
+bool is_python(const JobArguments& job);
+
 /// The command that starts the program, with the interpreter if it is in Python.
 std::vector<std::string> command_for(const JobArguments& job);
 

@@ -48,7 +48,7 @@ void add_sim_options(CLI::App& command, SimArguments& sim) {
   add_option(command, "--model", "M", sim.model,
              "Whose rules to follow: nccl (the default), gloo or ucx");
   add_option(command, "--seed", "S", sim.seed,
-             "Decides what test and wait_any answer; 0 by default");
+             "Decides what test and wait_any answer, and Python's random state; 0 by default");
   command.add_flag("--keep-going", sim.keep_going,
                    "After an error, do what the modelled backend would");
   add_option(command, "--timeout", "T", sim.timeout,

@@ -44,6 +44,7 @@ sim::ProgramRun plan_run(const JobArguments& job, const SimArguments& arguments)
     }
   }
   run.command = command_for(job);
+  run.is_python = is_python(job);
   return run;
 }
 

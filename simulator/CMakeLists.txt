@@ -28,10 +28,11 @@ install(TARGETS rankwise_sim)
 install(DIRECTORY include/ TYPE INCLUDE)
 
 # The process host, and what it loads into each rank.
-rankwise_internal(rankwise_sim_channel SOURCES process/channel.cpp
-  LINKS rankwise_platform rankwise_sim_rank)
+rankwise_internal(rankwise_sim_channel SOURCES process/channel.cpp process/lifeline.cpp
+  LINKS rankwise_platform rankwise_rendezvous rankwise_sim_rank)
 rankwise_internal(rankwise_sim_process
-  SOURCES process/host.cpp process/server.cpp
+  SOURCES process/children.cpp process/host.cpp process/job.cpp process/job_end.cpp
+          process/python_help.cpp process/server.cpp process/sources.cpp
   LINKS rankwise_launch rankwise_sim rankwise_sim_channel rankwise_sim_engine)
 rankwise_plugin(sim SOURCES process/client.cpp process/heap_view.cpp LINKS rankwise_sim_channel)
 

@@ -44,12 +44,14 @@ void become(const ChildPlan& plan, bool keeps_input, pid_t keeper) {
   setsid();
   if (!keeps_input && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0) return;
   if (dup2(plan.output, STDOUT_FILENO) < 0 || dup2(plan.errors, STDERR_FILENO) < 0) return;
+  for (const int descriptor : plan.inherited) fcntl(descriptor, F_SETFD, 0);
   restore_signals();
   execvpe(plan.arguments[0], plan.arguments.data(), plan.environment.data());
 }
 
 // Gives 0 or an errno.
 int start(ChildPlan& plan, bool keeps_input) {
+  if (plan.arguments.empty()) return 0;
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return errno;
   const Descriptor from_child(ends[0]);
@@ -105,7 +107,10 @@ void report_exits_until_dismissed(std::span<ChildPlan> children) {
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
       const auto plan = std::find_if(children.begin(), children.end(),
                                      [&](const ChildPlan& each) { return each.pid == pid; });
-      if (plan == children.end()) continue;
+      if (plan == children.end()) {
+        tell(channel_number, KeeperNews::Kind::orphan_ended, pid, status);
+        continue;
+      }
       plan->pid = 0;
       tell(channel_number, KeeperNews::Kind::ended, plan - children.begin(), status);
     }

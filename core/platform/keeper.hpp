@@ -12,20 +12,21 @@
 namespace rw {
 
 struct ChildPlan {
-  std::vector<char*> arguments;  // both end with a null pointer
+  std::vector<char*> arguments;  // both end with a null pointer; none if another child forks it
   std::vector<char*> environment;
   int output = -1;
   int errors = -1;
-  pid_t pid = 0;  // the keeper's own note
+  std::vector<int> inherited;  // further descriptors that it keeps
+  pid_t pid = 0;               // the keeper's own note
 };
 
 /// What the keeper sends, a packet each: `started` for every child in turn, unless one is
-/// `not_started`, and then `ended` as they end.
+/// `not_started`, and then `ended` as they end, or `orphan_ended` for an adopted process.
 struct KeeperNews {
-  enum class Kind : std::int32_t { started, not_started, ended };
+  enum class Kind : std::int32_t { started, not_started, ended, orphan_ended };
 
   Kind kind = Kind::started;
-  std::int32_t child = 0;
+  std::int32_t child = 0;  // its index, or an orphan's process id
   std::int32_t value = 0;  // by kind: the process id, the errno or the wait status
 };
 

@@ -32,6 +32,7 @@ std::optional<ProcessEntry> read_entry(const Descriptor& proc, const char* name)
   entry.pid = take_number(fields);
   const std::size_t name_end = fields.rfind(')');
   if (name_end == std::string_view::npos || name_end + 4 > fields.size()) return std::nullopt;
+  entry.has_ended = fields[name_end + 2] == 'Z';
   fields.remove_prefix(name_end + 4);
   entry.parent = take_number(fields);
   entry.group = take_number(fields);

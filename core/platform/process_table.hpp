@@ -15,6 +15,7 @@ struct ProcessEntry {
   pid_t pid = 0;
   pid_t parent = 0;
   pid_t group = 0;
+  bool has_ended = false;  // and is yet to be reaped
 };
 
 /// Lists the machine's processes; none if /proc does not describe this process's namespace.

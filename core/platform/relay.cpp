@@ -89,7 +89,13 @@ void Relay::flush() {
   if (!unfinished_.empty()) take("\n");
 }
 
+void Relay::mute() {
+  flush();
+  is_muted_ = true;
+}
+
 void Relay::take(std::string_view bytes) {
+  if (is_muted_) return;
   std::string lines;
   while (!bytes.empty()) {
     const std::size_t end = bytes.find('\n');

@@ -44,6 +44,9 @@ class Relay {
   /// The same, and then a last line that has no newline.
   void flush();
 
+  /// Flushes, and from then on discards what arrives.
+  void mute();
+
  private:
   void take(std::string_view bytes);
 
@@ -52,6 +55,7 @@ class Relay {
   Descriptor source_;
   Descriptor child_end_;
   std::string unfinished_;
+  bool is_muted_ = false;
 };
 
 }  // namespace rw

@@ -8,10 +8,11 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 #include <set>
 
+#include "platform/fork_plan.hpp"
 #include "platform/keeper.hpp"
-#include "platform/process_table.hpp"
 #include "platform/relay.hpp"
 #include "platform/signal_catcher.hpp"
 #include "support/failure.hpp"
@@ -30,6 +31,7 @@ constexpr std::uint64_t keeper_tag = signals_tag - 1;
 struct Child {
   Relay output;
   Relay errors;
+  std::optional<int> forked_by;
   pid_t pid = 0;
   bool running = false;
 };
@@ -95,6 +97,11 @@ std::string ChildExit::describe() const {
   return fmt::format("exited with status {}", code);
 }
 
+ChildExit ChildExit::from_wait_status(int child, int status) {
+  return {child, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+          WIFSIGNALED(status) ? WTERMSIG(status) : 0};
+}
+
 struct Supervisor::State {
   SignalCatcher signals;
   Outlet output{STDOUT_FILENO};
@@ -103,6 +110,7 @@ struct Supervisor::State {
   Descriptor channel;
   pid_t keeper = -1;
   std::vector<Child> children;
+  std::map<int, ForkPlan> fork_plans;  // by the child that carries it out
   int running = 0;
   std::vector<pollfd> watched;
 
@@ -188,10 +196,18 @@ struct Supervisor::State {
     KeeperNews news;
     ssize_t size = 0;
     while ((size = recv(channel.get(), &news, sizeof news, MSG_DONTWAIT)) > 0) {
-      const int status = news.value;
-      record({news.child, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
-              WIFSIGNALED(status) ? WTERMSIG(status) : 0},
-             events);
+      take_forks();
+      for (int index = 0; index < std::ssize(children); ++index) {
+        const Child& child = children[index];
+        // One that was never forked ends with the child that should have done it.
+        const bool has_ended =
+            news.kind == KeeperNews::Kind::orphan_ended
+                ? child.pid == news.child
+                : index == news.child || (child.pid == 0 && child.forked_by == news.child);
+        if (child.running && has_ended) {
+          record(ChildExit::from_wait_status(index, news.value), events);
+        }
+      }
     }
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     // The keeper was killed, and the children die with it.
@@ -199,6 +215,12 @@ struct Supervisor::State {
     unwatch(channel.get());
     for (std::size_t child = 0; child < children.size(); ++child) {
       if (children[child].running) record({static_cast<int>(child), 0, SIGKILL}, events);
+    }
+  }
+
+  void take_forks() {
+    for (auto& [parent, plan] : fork_plans) {
+      while (const auto fork = plan.next_fork()) children.at(fork->child).pid = fork->pid;
     }
   }
 
@@ -216,7 +238,7 @@ struct Supervisor::State {
     const std::vector<ProcessEntry> descendants = descendants_of(keeper);
     std::set<pid_t> groups;
     for (const Child& child : children) {
-      if (child.running && kill(-child.pid, signal) == 0) groups.insert(child.pid);
+      if (child.running && child.pid > 0 && kill(-child.pid, signal) == 0) groups.insert(child.pid);
     }
     for (const ProcessEntry& process : descendants) {
       if (!groups.contains(process.group)) kill(process.pid, signal);
@@ -234,10 +256,25 @@ Supervisor::Supervisor(const std::vector<ChildSpec>& children) {
     using Medium = Relay::Medium;
     const Medium medium = i < most_terminals ? Medium::terminal_if_possible : Medium::pipe;
     state.children.push_back({Relay(state.output, children[i].label, medium),
-                              Relay(state.errors, children[i].label, Medium::pipe)});
+                              Relay(state.errors, children[i].label, Medium::pipe),
+                              children[i].forked_by});
+    if (const auto parent = children[i].forked_by) {
+      const Child& child = state.children[i];
+      state.fork_plans[*parent].add(static_cast<int>(i), child.output.child_end(),
+                                    child.errors.child_end(), children[i].environment);
+    }
+  }
+  for (std::size_t i = 0; i < children.size(); ++i) {
+    if (children[i].forked_by) {
+      plans.emplace_back();
+      continue;
+    }
+    const auto forks = state.fork_plans.find(static_cast<int>(i));
+    if (forks != state.fork_plans.end()) entries[i].push_back(forks->second.variable());
     plans.push_back(plan_for(children[i], entries[i]));
     plans[i].output = state.children[i].output.child_end();
     plans[i].errors = state.children[i].errors.child_end();
+    if (forks != state.fork_plans.end()) plans[i].inherited = forks->second.descriptors();
   }
   state.fork_keeper(plans);
 
@@ -290,8 +327,20 @@ void Supervisor::signal_all(int signal) { state_->signal_all(signal); }
 
 void Supervisor::print_error(std::string_view text) { state_->errors.write(text); }
 
+void Supervisor::mute() {
+  for (Child& child : state_->children) {
+    child.output.mute();
+    child.errors.mute();
+  }
+}
+
+std::vector<ProcessEntry> Supervisor::descendants() const { return descendants_of(state_->keeper); }
+
 int Supervisor::running() const { return state_->running; }
 
-int Supervisor::pid(int child) const { return state_->children.at(child).pid; }
+int Supervisor::pid(int child) const {
+  state_->take_forks();
+  return state_->children.at(child).pid;
+}
 
 }  // namespace rw

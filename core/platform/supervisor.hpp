@@ -4,11 +4,14 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "platform/process_table.hpp"
 
 namespace rw {
 
@@ -16,6 +19,8 @@ struct ChildSpec {
   std::vector<std::string> command;                              // found on PATH, as by a shell
   std::vector<std::pair<std::string, std::string>> environment;  // on top of this process's
   std::string label;  // put before each line that it prints, such as "[2] "
+  // An earlier child that forks this one, as platform/fork_plan.hpp describes.
+  std::optional<int> forked_by{};
 };
 
 /// Such as "SIGSEGV".
@@ -29,6 +34,8 @@ struct ChildExit {
   [[nodiscard]] bool failed() const { return code != 0 || signal != 0; }
   /// "exited with status 3" or "was killed by SIGSEGV".
   [[nodiscard]] std::string describe() const;
+
+  static ChildExit from_wait_status(int child, int status);
 };
 
 /// Starts child processes, relays their output line by line with a label, and leaves none of them
@@ -59,8 +66,14 @@ class Supervisor {
   /// Writes to standard error. Unlike stdio, a stalled reader cannot keep the job from ending.
   void print_error(std::string_view text);
 
+  /// Relays what the children have printed so far, and discards whatever they print later.
+  void mute();
+
   [[nodiscard]] int running() const;
+  /// 0 until it has been started.
   [[nodiscard]] int pid(int child) const;
+  /// The children, and every process that they have started.
+  [[nodiscard]] std::vector<ProcessEntry> descendants() const;
 
  private:
   struct State;

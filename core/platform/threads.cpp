@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -16,28 +16,62 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool in_untimed_futex_wait(const fs::path& thread) {
+struct SystemCall {
+  long number = -1;  // also if the thread is running, or cannot be seen
+  std::array<unsigned long, 6> arguments{};
+};
+
+SystemCall system_call_of(const fs::path& thread) {
   std::ifstream file(thread / "syscall");
-  long number = -1;
-  unsigned long address = 0;
-  unsigned long operation = 0;
-  unsigned long expected = 0;
-  unsigned long timeout = 0;
-  file >> number >> std::hex >> address >> operation >> expected >> timeout;
-  const unsigned long command = operation & static_cast<unsigned>(FUTEX_CMD_MASK);
-  return file && number == SYS_futex && timeout == 0 &&
+  SystemCall call;
+  file >> call.number >> std::hex;
+  for (unsigned long& argument : call.arguments) file >> argument;
+  return file ? call : SystemCall();
+}
+
+bool is_untimed_futex_wait(const SystemCall& call) {
+  const unsigned long command = call.arguments[1] & static_cast<unsigned>(FUTEX_CMD_MASK);
+  return call.number == SYS_futex && call.arguments[3] == 0 &&
          (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET);
 }
 
-// Each parked thread with how often it has run; nothing if one is not parked.
-std::optional<std::string> snapshot(const fs::path& threads, std::span<const int> excepted) {
+bool is_untimed_wait(const SystemCall& call) {
+  const auto is_negative = [&](int argument) {
+    return static_cast<int>(call.arguments[argument]) < 0;
+  };
+  switch (call.number) {
+    case SYS_read:
+    case SYS_rt_sigsuspend:
+    case SYS_wait4:
+    case SYS_waitid:
+      return true;
+#ifdef SYS_poll
+    case SYS_poll:
+      return is_negative(2);
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+      return is_negative(3);
+    case SYS_ppoll:
+      return call.arguments[2] == 0;
+    case SYS_pselect6:
+      return call.arguments[4] == 0;
+    default:
+      return is_untimed_futex_wait(call);
+  }
+}
+
+fs::path threads_of(int pid) { return "/proc/" + std::to_string(pid) + "/task"; }
+
+// Each parked thread with how often it has run; nothing if one that counts is not parked.
+std::optional<std::string> snapshot(const fs::path& threads, const ThreadFilter& counts) {
   std::string seen;
   std::error_code error;
   for (fs::directory_iterator entry(threads, error), end; !error && entry != end;
        entry.increment(error)) {
     const std::string name = entry->path().filename();
-    if (std::find(excepted.begin(), excepted.end(), std::stoi(name)) != excepted.end()) continue;
-    if (!in_untimed_futex_wait(entry->path())) return std::nullopt;
+    if (!counts(std::stoi(name))) continue;
+    if (!is_untimed_futex_wait(system_call_of(entry->path()))) return std::nullopt;
     seen += name;
     std::ifstream status(entry->path() / "status");
     for (std::string line; std::getline(status, line);) {
@@ -51,14 +85,28 @@ std::optional<std::string> snapshot(const fs::path& threads, std::span<const int
 
 int this_thread_id() { return static_cast<int>(syscall(SYS_gettid)); }
 
-bool other_threads_are_parked(int pid, std::span<const int> excepted) {
-  const std::string threads = "/proc/" + std::to_string(pid) + "/task";
+std::size_t thread_count(int pid) {
   struct stat folder {};
-  if (stat(threads.c_str(), &folder) != 0) return false;
-  if (folder.st_nlink == 2 + excepted.size()) return true;  // a link for each thread
+  if (stat(threads_of(pid).c_str(), &folder) != 0 || folder.st_nlink < 2) return 0;
+  return folder.st_nlink - 2;  // a link for each thread
+}
+
+bool threads_are_parked(int pid, const ThreadFilter& counts) {
   // Twice, since a thread seen asleep may be woken by one that is looked at later.
-  const auto first = snapshot(threads, excepted);
-  return first && first == snapshot(threads, excepted);
+  const auto first = snapshot(threads_of(pid), counts);
+  return first && first == snapshot(threads_of(pid), counts);
+}
+
+bool threads_wait_for_others(int pid, const ThreadFilter& counts) {
+  std::error_code error;
+  for (fs::directory_iterator entry(threads_of(pid), error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (counts(std::stoi(entry->path().filename())) &&
+        !is_untimed_wait(system_call_of(entry->path()))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace rw

@@ -1,15 +1,24 @@
 #pragma once
 
-#include <span>
+#include <cstddef>
+#include <functional>
 
 namespace rw {
+
+/// Chooses among a process's threads, by the kernel's numbers for them.
+using ThreadFilter = std::function<bool(int)>;
 
 /// The kernel's number for the calling thread.
 int this_thread_id();
 
-/// Whether every thread of a descendant process, other than `excepted`, is in a wait that only one
-/// of its other threads could end, such as a join or an untimed condition wait. False if that
-/// cannot be seen.
-bool other_threads_are_parked(int pid, std::span<const int> excepted);
+/// 0 if it cannot be seen.
+std::size_t thread_count(int pid);
+
+/// Whether the chosen threads of a descendant process are all in a wait that only one of its other
+/// threads could end, such as a join or an untimed condition wait. False if that cannot be seen.
+bool threads_are_parked(int pid, const ThreadFilter& counts);
+
+/// Whether they all wait with no time limit, for a thread, a child, a signal or input.
+bool threads_wait_for_others(int pid, const ThreadFilter& counts);
 
 }  // namespace rw

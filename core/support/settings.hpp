@@ -51,6 +51,14 @@ inline constexpr Setting sim_socket{
     "RANKWISE_SIM_SOCKET", "",
     "Set by `rankwise sim`: the simulator's socket. While it is set, every backend is simulated."};
 
+// What `rankwise sim` tells its own processes. They are not for users, so `all` leaves them out.
+inline constexpr Setting sim_origin{"RANKWISE_SIM_ORIGIN", "0",
+                                    "Which of the launched processes this is, or descends from."};
+inline constexpr Setting sim_seed{"RANKWISE_SIM_SEED", "",
+                                  "Seeds a Python process's generators and string hashing."};
+inline constexpr Setting fork_plan{"RANKWISE_FORK_PLAN", "",
+                                   "The descriptor that lists the processes for this one to fork."};
+
 inline constexpr std::array all{&backend, &plugin_path,       &store,           &store_hosted,
                                 &devices, &network_interface, &connect_timeout, &timeout,
                                 &checks,  &compose,           &debug,           &sim_socket};

@@ -47,6 +47,8 @@ class Listener {
 
   /// Nothing if no connection is waiting.
   std::optional<Channel> accept();
+  /// Connections are refused from then on.
+  void close() { socket_.reset(); }
 
  private:
   struct Folder {

@@ -1,7 +1,10 @@
 // The `sim` plugin in a rank's process: each thread talks to `rankwise sim` over a socket.
+#include "process/client.hpp"
+
 #include <pthread.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -9,9 +12,9 @@
 #include "platform/threads.hpp"
 #include "process/channel.hpp"
 #include "process/heap_view.hpp"
-#include "process/protocol.hpp"
+#include "process/lifeline.hpp"
+#include "rendezvous/rendezvous.hpp"
 #include "support/fork.hpp"
-#include "support/settings.hpp"
 
 namespace rw::sim {
 namespace {
@@ -20,7 +23,7 @@ std::terminate_handler earlier_terminate = nullptr;
 
 [[noreturn]] void explain_and_terminate() {
   try {
-    if (std::current_exception()) current_caller().ask(LastWords{describe_exception()});
+    if (std::current_exception()) lifeline::tell(Mishap{{describe_exception()}});
   } catch (const Failure&) {
     // Then the signal alone is reported.
   }
@@ -28,33 +31,46 @@ std::terminate_handler earlier_terminate = nullptr;
   std::abort();
 }
 
-std::shared_ptr<Session> session_of_process(const Placement& place) {
-  static std::mutex mutex;
+std::mutex mutex;  // over the claim and the session
+std::optional<Claim> latest_claim;
+std::atomic<std::uint32_t> claims{0};
+
+Claim claim_of_process() {
+  const std::lock_guard lock(mutex);
+  if (latest_claim) return *latest_claim;
+  const ProcessPlace place = place_from_environment();
+  return {place.index, place.count};
+}
+
+std::shared_ptr<Session> session_of_process(const Seat& seat) {
   static auto& session = *new std::shared_ptr<Session>;  // communicators may be closed at exit
-  static unsigned generation = 0;
+  static std::pair<unsigned, std::uint32_t> made_for;
   const std::lock_guard lock(mutex);
   if (!session) earlier_terminate = std::set_terminate(explain_and_terminate);
-  if (!session || generation != fork_generation())
-    session = std::make_shared<Session>(place, find_heap_view());
-  generation = fork_generation();
+  const std::pair wanted(fork_generation(), seat.job);
+  if (!session || made_for != wanted) {
+    session = std::make_shared<Session>(seat.placement, find_heap_view());
+    if (seat.reports_signals) lifeline::report_fatal_signals();
+  }
+  made_for = wanted;
   return session;
 }
 
 class Connection final : public Caller {
  public:
-  explicit Connection(const std::string& path) : channel_(Channel::connect(path)) {
-    const Hello hello{protocol_version,
-                      std::string(or_empty(std::getenv("RANK"))),
-                      std::string(or_empty(std::getenv("WORLD_SIZE"))),
-                      getpid(),
-                      this_thread_id(),
-                      find_heap_view() != nullptr};
-    session = session_of_process(exchange<Placement>(encode(hello)));
+  Connection() : channel_(Channel::connect(lifeline::socket_path())) {
+    Hello hello = lifeline::hello();
+    hello.claim = claim_of_process();
+    hello.thread_id = this_thread_id();
+    hello.tracks_heap = find_heap_view() != nullptr;
+    session = session_of_process(exchange<Seat>(encode(hello)));
   }
 
   Reply ask(Request&& request) override { return exchange<Reply>(encode(request)); }
 
-  [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }
+  [[nodiscard]] bool is_stale() const {
+    return generation_ != fork_generation() || claims_ != claims.load(std::memory_order_relaxed);
+  }
 
  private:
   template <class Content>
@@ -72,6 +88,7 @@ class Connection final : public Caller {
 
   Channel channel_;
   unsigned generation_ = fork_generation();
+  std::uint32_t claims_ = claims;
 };
 
 }  // namespace
@@ -85,17 +102,20 @@ Caller& current_caller() {
     return made;
   }();
   auto* connection = static_cast<Connection*>(pthread_getspecific(key));
-  if (connection != nullptr && !connection->inherited()) return *connection;
-  const std::string path = settings::sim_socket.text();
-  if (path.empty()) {
-    fail(RW_ERROR_SETUP,
-         "the sim backend needs the simulator around the program; start it with "
-         "`rankwise sim PROGRAM`, or use rankwise::sim::run in a test");
-  }
-  auto fresh = std::make_unique<Connection>(path);
+  if (connection != nullptr && !connection->is_stale()) return *connection;
+  lifeline::open();
+  auto fresh = std::make_unique<Connection>();
   delete connection;
   pthread_setspecific(key, fresh.get());
   return *fresh.release();
+}
+
+void claim_place(int rank, int world_size) {
+  {
+    const std::lock_guard lock(mutex);
+    latest_claim = {rank, world_size, ++claims};
+  }
+  current_caller();
 }
 
 }  // namespace rw::sim

@@ -1,165 +1,133 @@
-// The process host: starts the ranks, serves them, and decides when the run is over.
+// The process host: starts the program, serves its jobs, and decides when the run is over.
 #include "process/host.hpp"
 
 #include <csignal>
-#include <cstdlib>
-#include <filesystem>
 
-#include "platform/shared_library.hpp"
-#include "platform/supervisor.hpp"
+#include "platform/threads.hpp"
+#include "process/children.hpp"
 #include "process/server.hpp"
-#include "support/settings.hpp"
+#include "process/sources.hpp"
 
 namespace rw::sim {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = Server::Clock;
+using rankwise::sim::Verdict;
 
-// How long ranks get to reach a point that makes the report repeatable.
-constexpr auto grace = 2s;
-constexpr auto grace_at_stop_after = 30s;
 constexpr auto between_checks = 100ms;
+constexpr auto time_to_tell_position = 500ms;
+// How long a job waits for ranks that no process seems about to start. A launcher that polls its
+// children cannot be told from one that sleeps before it starts the next.
+constexpr auto patience_if_all_wait = 1s;
+constexpr auto patience_if_launchers_poll = 10s;
 
-std::string in_front_of_variable(const std::string& value, const char* name) {
-  const std::string_view rest = or_empty(std::getenv(name));
-  return rest.empty() ? value : fmt::format("{}:{}", value, rest);
+void append(Report& total, Report&& next) {
+  const bool is_worse = next.verdict == Verdict::bug
+                            ? total.verdict != Verdict::bug
+                            : total.verdict == Verdict::clean && next.verdict != Verdict::clean;
+  if (is_worse) {
+    total.verdict = next.verdict;
+    total.ranks = next.ranks;
+    total.waiting = std::move(next.waiting);
+  } else if (total.verdict == Verdict::clean) {
+    total.ranks = std::max(total.ranks, next.ranks);
+  }
+  total.operations = std::max(total.operations, next.operations);
+  total.stopped_early = total.stopped_early || next.stopped_early;
+  total.repeatable = total.repeatable && next.repeatable;
+  const auto add_new = [](auto& kept, auto& more) {
+    for (auto& one : more) {
+      if (std::find(kept.begin(), kept.end(), one) == kept.end()) kept.push_back(std::move(one));
+    }
+  };
+  add_new(total.findings, next.findings);
+  add_new(total.notes, next.notes);
 }
 
-Environment simulator_variables(const Listener& listener) {
-  Environment variables{{settings::sim_socket.name, listener.path()},
-                        {settings::backend.name, "sim"}};
-  const std::string tracker =
-      library_folder(reinterpret_cast<const void*>(&rw_version)) + "/rankwise/librankwise_heap.so";
-  const std::string link = listener.folder() + "/librankwise_heap.so";  // a path with no spaces
-  std::error_code error;
-  if (std::filesystem::exists(tracker, error))
-    std::filesystem::create_symlink(tracker, link, error);
-  if (std::filesystem::exists(link, error)) {
-    variables.emplace_back("LD_PRELOAD", in_front_of_variable(link, "LD_PRELOAD"));
-    // The tracker passes every call on, so AddressSanitizer need not come first.
-    variables.emplace_back("ASAN_OPTIONS",
-                           in_front_of_variable("verify_asan_link_order=0", "ASAN_OPTIONS"));
+// What holds for one job need not hold for several.
+void tidy(Report& report, const Options& options) {
+  std::stable_partition(report.findings.begin(), report.findings.end(), [](const Finding& finding) {
+    return finding.severity == rankwise::Severity::error;
+  });
+  for (const std::string& waiver : options.allow) {
+    if (std::count(report.notes.begin(), report.notes.end(), "findings were waived by " + waiver) >
+        0) {
+      std::erase(report.notes, "nothing matched the waiver " + waiver);
+    }
   }
-  return variables;
-}
-
-std::vector<ChildSpec> describe_children(const ProgramRun& run,
-                                         const std::vector<ProcessSlot>& layout,
-                                         const Listener& listener) {
-  const Environment shared = simulator_variables(listener);
-  std::vector<ChildSpec> children;
-  for (int index = 0; index < std::ssize(layout); ++index) {
-    Environment variables = launcher_variables(layout, index);
-    variables.insert(variables.end(), shared.begin(), shared.end());
-    children.push_back({run.command, std::move(variables), fmt::format("[{}] ", index)});
-  }
-  return children;
 }
 
 class Host {
  public:
   explicit Host(const ProgramRun& run)
-      : timeout_(run.timeout),
+      : run_(run),
         layout_(plan_layout(run.options.ranks, run.options.devices)),
-        engine_(run.options, nodes_of(layout_)),
-        server_(engine_, layout_, run.options.model),
-        supervisor_(describe_children(run, layout_, server_.listener())) {}
+        server_(run.options, layout_),
+        supervisor_(describe_children(run, layout_, server_.listener())) {
+    report_.model = run.options.model;
+    report_.seed = run.options.seed;
+  }
 
   Report run() {
     while (!is_over()) exchange();
+    gather_positions();
+    for (Job& job : server_.jobs()) conclude(job);
+    const std::string whereabouts = describe_launcher();
+    let_processes_exit();
     if (!server_.refusal().empty()) throw Failure(RW_ERROR_SETUP, server_.refusal());
-    if (!server_.was_reached() && limit_.empty()) {
-      if (!first_failure_.empty()) {
-        fail(RW_ERROR_SETUP,
-             "the program {} before any rank reached the simulator; its output should say why",
-             first_failure_);
-      }
-      limit_ =
-          "no rank reached the simulator, so nothing was checked; the program must call "
-          "rankwise::open";
-    }
-    Report report = engine_.finish(may_run_, limit_);
-    report.repeatable = report.repeatable && !was_cut_short_;
-    if (server_.misses_heap()) {
-      report.notes.emplace_back(
-          "never-written memory from malloc and new was not tracked, as the "
-          "program's allocator could not be wrapped");
-    }
-    let_ranks_exit();
-    return report;
+    judge_program(whereabouts);
+    report_.notes.insert(report_.notes.end(), server_.notes().begin(), server_.notes().end());
+    tidy(report_, run_.options);
+    quote_sources(report_);
+    return report_;
   }
 
  private:
   void exchange() {
     // A thread that parks sends nothing, so while ranks are waiting, look again soon.
-    const auto patience = all_have_a_blocked_thread() ? 5ms : between_checks;
-    const Supervisor::Events events = supervisor_.poll(server_.descriptors(), patience);
-    if (server_.serve()) last_request_ = Clock::now();
-    for (const ChildExit& exit : events.exits) {
-      if (exit.failed() && first_failure_.empty()) first_failure_ = exit.describe();
-      server_.disconnect(exit.child);
-      engine_.end_process(exit.child, exit.failed() ? "the process " + exit.describe() : "");
-    }
+    const bool all_wait =
+        std::any_of(server_.jobs().begin(), server_.jobs().end(),
+                    [](const Job& job) { return job.all_have_a_blocked_thread(); });
+    const Supervisor::Events events =
+        supervisor_.poll(server_.descriptors(), all_wait ? 5ms : between_checks);
+    server_.serve(supervisor_);
+    for (const ChildExit& exit : events.exits) server_.record_exit(exit);
     for (const int signal : events.signals) {
       if (signal == SIGUSR1 || signal == SIGUSR2) {
         supervisor_.signal_all(signal);
       } else {
-        cut_short("interrupted by " + signal_name(signal));
+        limit_ = "interrupted by " + signal_name(signal);
       }
     }
-    server_.send_replies();
-  }
-
-  [[nodiscard]] bool all_have_a_blocked_thread() const {
-    const auto is_blocked = [](const Thread& thread) {
-      return thread.state != Thread::State::running;
-    };
-    return std::all_of(
-        engine_.processes().begin(), engine_.processes().end(), [&](const Process& process) {
-          return process.ended ||
-                 std::any_of(process.threads.begin(), process.threads.end(), is_blocked);
-        });
-  }
-
-  [[nodiscard]] bool none_can_move() const {
-    return all_have_a_blocked_thread() &&
-           std::all_of(
-               engine_.processes().begin(), engine_.processes().end(),
-               [&](const Process& process) { return process.ended || !server_.may_run(process); });
+    for (Job& job : server_.jobs()) job.send_replies();
   }
 
   bool is_over() {
-    if (was_cut_short_ || !server_.refusal().empty()) return true;
-    if (none_can_move() && !engine_.nudge()) return true;
+    if (!limit_.empty() || !server_.refusal().empty()) return true;
+    for (auto next = server_.jobs().begin(); next != server_.jobs().end();) {
+      Job& job = *next++;
+      if (!job.is_over()) continue;
+      if (run_.options.ranks > 0 || !job.ran_to_its_end()) return true;
+      conclude(job);
+      server_.retire(job);
+    }
+    if (supervisor_.running() == 0 && server_.jobs().empty()) return true;
     const Clock::time_point now = Clock::now();
     if (now - last_check_ >= between_checks) {
       last_check_ = now;
       check_the_clock(now);
     }
-    server_.send_replies();
-    return was_cut_short_;
+    return !limit_.empty();
   }
 
   void check_the_clock(Clock::time_point now) {
-    server_.cut_long_waits(grace);
-    server_.send_replies();
-    // Until a rank has joined there is nothing to explain, and the others may be slow to start.
-    if (!trouble_since_ && server_.was_reached() &&
-        (engine_.stopping() || engine_.has_hang(may_run_))) {
-      trouble_since_ = now;
+    if (run_.timeout && now - started_ > *run_.timeout) {
+      limit_ = fmt::format("the run passed its --timeout of {}", describe_duration(*run_.timeout));
     }
-    if (trouble_since_ && now - *trouble_since_ > grace) {
-      was_cut_short_ = engine_.stopping() || engine_.has_hang(may_run_);
-      trouble_since_.reset();
-    }
-    if (engine_.reached_stop_after() && now - last_request_ > grace_at_stop_after) {
-      cut_short("some ranks reached --stop-after, and the others made no call for 30 s");
-    }
-    if (timeout_ && now - started_ > *timeout_) {
-      cut_short(fmt::format("the run passed its --timeout of {}", describe_duration(*timeout_)));
-    }
-    if (!has_hinted_ && all_have_a_blocked_thread() && now - last_request_ > 10s) {
+    if (run_.options.ranks == 0) check_for_absent_ranks(now);
+    for (const Job& job : server_.jobs()) {
+      if (has_hinted_ || !job.all_have_a_blocked_thread() || job.time_since_request() < 10s)
+        continue;
       has_hinted_ = true;
       supervisor_.print_error(
           "rankwise: every rank waits, but another thread of the program may "
@@ -167,33 +135,159 @@ class Host {
     }
   }
 
-  void cut_short(std::string limit) {
-    was_cut_short_ = true;
-    limit_ = std::move(limit);
+  void check_for_absent_ranks(Clock::time_point now) {
+    std::list<Job>& jobs = server_.jobs();
+    const bool all_await =
+        !jobs.empty() && std::all_of(jobs.begin(), jobs.end(),
+                                     [](const Job& job) { return job.awaits_newcomers(); });
+    const std::optional<Clock::duration> patience =
+        all_await ? patience_with_others() : std::nullopt;
+    if (!patience || patience != patience_) awaiting_since_ = now;
+    patience_ = patience;
+    if (patience && now - awaiting_since_ > *patience) server_.give_up_on_newcomers(jobs.front());
   }
 
-  // Blocked ranks flush their files and exit. The supervisor then kills whatever is left.
-  void let_ranks_exit() {
+  // Nothing if a process that is no rank is at work, and so may yet become one.
+  std::optional<Clock::duration> patience_with_others() const {
+    std::map<int, int> parents;
+    for (const ProcessEntry& process : supervisor_.descendants()) {
+      if (!process.has_ended) parents.emplace(process.pid, process.parent);
+    }
+    std::set<int> ranks;
+    std::set<int> launchers;
+    for (const auto& [descriptor, peer] : server_.peers()) {
+      if (peer->job == nullptr) continue;
+      ranks.insert(peer->pid);
+      for (auto up = parents.find(peer->pid); up != parents.end(); up = parents.find(up->second)) {
+        launchers.insert(up->second);
+      }
+    }
+    std::set<int> watchers;
+    for (const auto& [descriptor, peer] : server_.peers()) watchers.insert(peer->watcher_thread);
+    Clock::duration patience = patience_if_all_wait;
+    for (const auto& [pid, parent] : parents) {
+      const auto counts = [&](int thread) { return !watchers.contains(thread); };
+      if (ranks.contains(pid) || threads_wait_for_others(pid, counts)) continue;
+      if (!launchers.contains(pid)) return std::nullopt;
+      patience = patience_if_launchers_poll;
+    }
+    return patience;
+  }
+
+  void gather_positions() {
+    server_.ask_positions();
+    const Clock::time_point deadline = Clock::now() + time_to_tell_position;
+    while (!server_.take_positions() && Clock::now() < deadline) supervisor_.poll({}, 2ms);
+  }
+
+  void conclude(Job& job) {
+    if (obstacle_.empty()) obstacle_ = job.obstacle();
+    append(report_, job.finish(limit_));
+  }
+
+  [[nodiscard]] std::string describe_launcher() const {
+    for (const auto& [descriptor, peer] : server_.peers()) {
+      if (peer->is_launched && peer->position && peer->position->file != nullptr) {
+        return "the program was at " + describe(*peer->position);
+      }
+    }
+    return {};
+  }
+
+  // What the jobs cannot say: whether there were any, and how the program around them fared.
+  void judge_program(const std::string& whereabouts) {
+    const std::optional<Ending> failure = server_.program_failure();
+    if (!server_.was_reached() && limit_.empty()) {
+      if (failure && obstacle_.empty()) fail_before_start(*failure);
+      report_.verdict = Verdict::clean;
+      report_.findings.clear();
+    }
+    if (!obstacle_.empty() && report_.operations == 0 && report_.verdict != Verdict::bug) {
+      throw Failure(RW_ERROR_SETUP, printable(obstacle_));
+    }
+    if (report_.ranks == 0) report_.ranks = run_.options.ranks;
+    report_.repeatable = report_.repeatable && limit_.empty();
+    if (report_.verdict != Verdict::clean) return;
+
+    std::vector<std::string> reasons;
+    if (!limit_.empty()) {
+      reasons.push_back(limit_);
+      if (!whereabouts.empty()) reasons.push_back(whereabouts);
+    } else if (!server_.was_reached()) {
+      reasons.emplace_back(
+          "no rank reached the simulator, so nothing was checked; the program must call "
+          "rankwise::open, or torch.distributed.init_process_group in a Python that reads the "
+          "PYTHONPATH which it is given");
+      const std::vector<Ending> strays = server_.stray_failures();
+      if (!strays.empty() && !strays.front().describe().empty()) {
+        reasons.push_back("a process failed: " + strays.front().describe());
+      }
+    } else if (failure && run_.options.ranks == 0) {
+      const std::string cause = cause_of(*failure);
+      reasons.push_back(fmt::format("no rank is at fault, but the program {}{}{}",
+                                    failure->exit.describe(), cause.empty() ? "" : ": ", cause));
+    }
+    if (!reasons.empty()) report_.verdict = Verdict::inconclusive;
+    report_.notes.insert(report_.notes.begin(), reasons.begin(), reasons.end());
+  }
+
+  // A launcher's own exception only passes on that of a process that it started.
+  [[nodiscard]] Ending root_of(const Ending& failure) const {
+    const std::vector<Ending> strays = server_.stray_failures();
+    const bool has_words = failure.mishap && !failure.mishap->words.cause.empty();
+    return !strays.empty() && (!has_words || strays.front().mishap->intended_rank >= 0)
+               ? strays.front()
+               : failure;
+  }
+
+  [[nodiscard]] std::string cause_of(const Ending& failure) const {
+    return root_of(failure).describe();
+  }
+
+  [[noreturn]] void fail_before_start(const Ending& failure) const {
+    const Ending root = root_of(failure);
+    const std::string cause = printable(root.describe());
+    if (root.mishap && root.mishap->is_obstacle) throw Failure(RW_ERROR_SETUP, cause);
+    const bool lacks_rank =
+        run_.options.ranks == 0 &&
+        (cause.find("RANK") != std::string::npos || cause.find("WORLD_SIZE") != std::string::npos);
+    fail(RW_ERROR_SETUP, "the program {} before any rank reached the simulator{}{}",
+         failure.exit.describe(), cause.empty() ? "; its output should say why" : ": " + cause,
+         lacks_rank ? "; give -n N to start N ranks" : "");
+  }
+
+  // Blocked ranks flush their files and exit. Python's launchers then fail too, with errors that
+  // would bury the report, but they get to remove their files. The supervisor kills what is left.
+  void let_processes_exit() {
+    const bool has_launcher = server_.has_python() && run_.options.ranks == 0;
+    if (server_.has_python()) supervisor_.mute();
     server_.hang_up();
-    const Clock::time_point deadline = Clock::now() + 200ms;
-    while (supervisor_.running() > 0 && Clock::now() < deadline) supervisor_.poll({}, 20ms);
+    wait_for(has_launcher ? 2s : 200ms, [&] { return supervisor_.running() == 0; });
+    if (!server_.has_python()) return;
+    // Multiprocessing's tracker outlives this, and removes the semaphores of those that do not.
+    supervisor_.signal_all(SIGTERM);
+    wait_for(500ms, [&] { return supervisor_.descendants().empty(); });
   }
 
-  std::optional<std::chrono::nanoseconds> timeout_;
+  template <class Condition>
+  void wait_for(Clock::duration limit, Condition is_done) {
+    const Clock::time_point deadline = Clock::now() + limit;
+    while (!is_done() && Clock::now() < deadline) supervisor_.poll({}, 5ms);
+  }
+
+  const ProgramRun& run_;
   std::vector<ProcessSlot> layout_;
-  Engine engine_;
   Server server_;
   Supervisor supervisor_;
-  MayRun may_run_ = [this](const Process& process) { return server_.may_run(process); };
+  Report report_;  // of the jobs that are over
 
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_check_ = started_;
-  Clock::time_point last_request_ = started_;
-  std::optional<Clock::time_point> trouble_since_;
-  bool was_cut_short_ = false;
+  Clock::time_point awaiting_since_ = started_;
+  std::optional<Clock::duration> patience_;
   bool has_hinted_ = false;
   std::string limit_;
-  std::string first_failure_;
+  std::string obstacle_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@ namespace rw::sim {
 struct ProgramRun {
   rankwise::sim::Options options;  // `ranks` is what -n gave, or 0
   std::vector<std::string> command;
+  bool is_python = false;  // the command starts an interpreter itself
   std::optional<std::chrono::nanoseconds> timeout;
 };
 

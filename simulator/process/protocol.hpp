@@ -1,5 +1,7 @@
-// Between `rankwise sim` and its ranks. Each thread of a rank has a connection of its own, on which
-// it sends a `Hello` and then requests, and reads one answer to each.
+// Between `rankwise sim` and its processes. Every connection begins with a `Hello`, which is
+// answered. A process first opens its lifeline, on which it sends `News`. Then each thread that
+// communicates has a connection of its own, on which it sends requests and reads one answer to
+// each.
 #pragma once
 
 #include "analysis/findings.hpp"
@@ -9,15 +11,30 @@
 
 namespace rw::sim {
 
-inline constexpr std::uint32_t protocol_version = 1;
+inline constexpr std::uint32_t protocol_version = 2;
+
+/// A process's word on its place among the processes of a job.
+struct Claim {
+  std::int32_t rank = 0;
+  std::int32_t world_size = 1;
+  std::uint32_t serial = 0;  // rises when the process begins another job
+};
 
 struct Hello {
   std::uint32_t version = protocol_version;
-  std::string rank;  // the launcher's variables, as the process sees them
-  std::string world_size;
   std::int32_t pid = 0;
+  std::int32_t origin = 0;  // the launched process that this is, or descends from
+  bool is_python = false;
+  std::optional<Claim> claim{};  // none on a lifeline
   std::int32_t thread_id = 0;
   bool tracks_heap = false;
+};
+
+/// The answer to a thread's `Hello`. A refused one gets none, and ends the run.
+struct Seat {
+  Placement placement;
+  std::uint32_t job = 0;
+  bool reports_signals = false;  // `rankwise sim` is not its parent, and cannot see them
 };
 
 template <class Content>
@@ -26,15 +43,97 @@ struct Answer {
   Content content;
 };
 
+/// A check that could not be switched on.
+struct Note {
+  std::string text;
+};
+
+struct ThreadRole {
+  enum class Kind : std::uint8_t {
+    foreground,  // it keeps the process alive, so it may yet communicate
+    watcher,     // it answers each message on the lifeline with a `Position`
+  };
+
+  Kind kind = Kind::foreground;
+  std::int32_t thread_id = 0;
+};
+
+/// The line that the process is running.
+struct Position {
+  rw_site site{};
+};
+
+/// The exception that the process is handling as it makes its calls; none if the cause is empty.
+struct Handling {
+  LastWords exception;
+};
+
+/// Why the process is about to fail.
+struct Mishap {
+  LastWords words;
+  bool is_obstacle = false;         // the fault is in the set-up, and not in how it communicates
+  std::int32_t intended_rank = -1;  // if it has claimed none, and its launcher gave it one
+};
+
+/// The process is ending. If it has failed, it goes on when the lifeline is closed: until then its
+/// launcher does not kill the other ranks, so they reach the points that the report shows.
+struct Farewell {
+  std::int32_t code = 0;
+  std::int32_t signal = 0;
+  bool by_parent = false;  // which sent the signal
+};
+
+using News = std::variant<Note, ThreadRole, Position, Handling, Mishap, Farewell>;
+
+template <class Archive>
+void fields(Archive& archive, Claim& claim) {
+  archive(claim.rank, claim.world_size, claim.serial);
+}
+
 template <class Archive>
 void fields(Archive& archive, Hello& hello) {
-  archive(hello.version, hello.rank, hello.world_size, hello.pid, hello.thread_id,
+  archive(hello.version, hello.pid, hello.origin, hello.is_python, hello.claim, hello.thread_id,
           hello.tracks_heap);
+}
+
+template <class Archive>
+void fields(Archive& archive, Seat& seat) {
+  archive(seat.placement, seat.job, seat.reports_signals);
 }
 
 template <class Archive, class Content>
 void fields(Archive& archive, Answer<Content>& answer) {
   archive(answer.refusal, answer.content);
+}
+
+template <class Archive>
+void fields(Archive& archive, Note& note) {
+  archive(note.text);
+}
+
+template <class Archive>
+void fields(Archive& archive, ThreadRole& role) {
+  archive(role.kind, role.thread_id);
+}
+
+template <class Archive>
+void fields(Archive& archive, Position& position) {
+  archive(position.site);
+}
+
+template <class Archive>
+void fields(Archive& archive, Handling& handling) {
+  archive(handling.exception);
+}
+
+template <class Archive>
+void fields(Archive& archive, Mishap& mishap) {
+  archive(mishap.words, mishap.is_obstacle, mishap.intended_rank);
+}
+
+template <class Archive>
+void fields(Archive& archive, Farewell& farewell) {
+  archive(farewell.code, farewell.signal, farewell.by_parent);
 }
 
 template <class Archive>

@@ -1,74 +1,91 @@
 #pragma once
 
-#include <poll.h>
+#include <list>
 
-#include <chrono>
-#include <map>
-#include <span>
-
-#include "engine/engine.hpp"
-#include "launch/layout.hpp"
-#include "process/channel.hpp"
+#include "process/job.hpp"
 
 namespace rw::sim {
 
-/// Carries requests from the ranks' threads to the engine, and its replies back.
+/// Receives the program's processes, follows their lifelines, and gives each rank to its job.
 class Server {
  public:
-  using Clock = std::chrono::steady_clock;
-
-  Server(Engine& engine, const std::vector<ProcessSlot>& layout, Model model)
-      : engine_(engine), layout_(layout), model_(model), occupants_(layout.size()) {}
+  /// Throws a `Failure` for bad options.
+  Server(const Options& options, const std::vector<ProcessSlot>& launched);
 
   [[nodiscard]] const Listener& listener() const { return listener_; }
 
   /// What to poll before `serve`.
   std::span<pollfd> descriptors();
-  /// True if a request came.
-  bool serve();
-  void send_replies();
+  void serve(const Supervisor& supervisor);
+  /// For a process that `rankwise sim` started.
+  void record_exit(const ChildExit& exit);
 
-  /// Forgets a process that has ended.
-  void disconnect(int process);
-  /// Ranks take this as the order to exit.
+  /// Those that are not over, oldest first.
+  std::list<Job>& jobs() { return jobs_; }
+  /// Forgets a job that is over.
+  void retire(Job& job);
+  /// Ends the job's vacant places, with the failures of the processes that were meant for them.
+  void give_up_on_newcomers(Job& job);
+
+  /// Asks the processes that can tell which line they are running. They also flush their output.
+  void ask_positions();
+  /// Reads the answers that have come. True if no more will.
+  bool take_positions();
+  /// Every process takes this as the order to exit.
   void hang_up();
 
-  /// False only if the process is proved unable to make a request until the engine replies.
-  [[nodiscard]] bool may_run(const Process& process) const;
-
-  /// Ends the waits for a seeded answer that have lasted `grace`, and past their own timeout.
-  void cut_long_waits(Clock::duration grace);
+  [[nodiscard]] const std::map<int, PeerPtr>& peers() const { return peers_; }
+  /// The failures of the program's own processes that never became ranks, by intended rank.
+  [[nodiscard]] std::vector<Ending> stray_failures() const;
+  /// That of the lowest launched process that failed, unless a job has reported it.
+  [[nodiscard]] std::optional<Ending> program_failure() const;
 
   [[nodiscard]] bool was_reached() const { return was_reached_; }
-  [[nodiscard]] bool misses_heap() const { return misses_heap_; }
+  [[nodiscard]] bool has_python() const { return has_python_; }
+  [[nodiscard]] const std::set<std::string>& notes() const { return notes_; }
   /// Why a process was turned away, if one was.
   [[nodiscard]] const std::string& refusal() const { return refusal_; }
 
  private:
-  struct Connection {
-    Channel channel;
-    Thread* thread = nullptr;  // once it has said hello
-    int thread_id = 0;
-    Clock::time_point asked_at{};
-    std::chrono::nanoseconds timeout{};
+  /// A process that `rankwise sim` started.
+  struct Origin {
+    PeerPtr peer;  // if it has opened a lifeline itself
+    std::optional<ChildExit> exit;
+    std::optional<Mishap> mishap;
+    bool has_ranks = false;
+    bool was_reported = false;  // its failure, by a job
   };
 
-  using Connections = std::map<std::size_t, Connection>;
+  struct Stray {
+    Ending ending;
+    PeerPtr held;  // until `release_at`
+    Clock::time_point release_at;
+  };
 
-  void greet(std::size_t key, Connection& connection, const std::string& message);
-  void answer(Connection& connection, const std::string& message);
-  Connections::iterator drop(Connections::iterator connection);
+  void listen_to(int descriptor);
+  void take_events(const Supervisor& supervisor);
+  void greet(Channel channel, const std::string& message, const Supervisor& supervisor);
+  void seat(const PeerPtr& peer, const Claim& claim);
+  void end_absent_origins(Job& job);
+  [[nodiscard]] bool speaks_for_origin(const Peer& peer) const;
+  void read_news(const PeerPtr& peer);
+  void part_with(const PeerPtr& peer, Ending ending);
+  void release(Peer& peer);
 
-  Engine& engine_;
-  const std::vector<ProcessSlot>& layout_;
-  Model model_;
+  const Options& options_;
+  const std::vector<ProcessSlot>& launched_;
   Listener listener_;
-  Connections connections_;  // by the tag of their engine thread
-  std::size_t accepted_ = 0;
-  std::vector<int> occupants_;  // the pid that speaks for each process
+  Descriptor epoll_;                  // over the listener, the newcomers and the lifelines
+  std::map<int, Channel> newcomers_;  // by descriptor, until they have said hello
+  std::map<int, PeerPtr> peers_;      // by the descriptor of their lifeline
+  std::vector<Origin> origins_;
+  std::vector<Stray> strays_;
+  std::list<Job> jobs_;
+  std::uint32_t jobs_begun_ = 0;
   std::vector<pollfd> polled_;
   bool was_reached_ = false;
-  bool misses_heap_ = false;
+  bool has_python_ = false;
+  std::set<std::string> notes_;
   std::string refusal_;
 };
 

@@ -1,0 +1,24 @@
+"""Brings a new interpreter under the simulator, before it runs any of the user's code."""
+
+import io
+import sys
+
+from rankwise._sim import activate, link
+from rankwise._sim.imports import when_imported
+from rankwise._sim.startup import children, endings, seeds, warm
+
+
+def start() -> None:
+    try:
+        activate.before_torch()
+        when_imported("torch", lambda torch: activate.after_torch())
+        warm.fork_siblings()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Whole lines, as ranks may share it.
+            sys.stdout.reconfigure(line_buffering=True, write_through=False)
+        seeds.begin()
+        link.begin()
+        endings.begin()
+        children.begin()
+    except Exception as error:
+        # Python would print it and go on, and the program would run unchecked.
+        endings.give_up(error)

@@ -1,0 +1,34 @@
+"""A rank with no PyTorch, whose import would take most of these tests' time."""
+
+import ctypes
+import os
+import sys
+
+from rankwise import _capi
+from rankwise._sim import link, native, sites
+
+
+def _callers_site():
+    return sites.of_frame(sys._getframe(2)).site()
+
+
+def join(rank=None, size=None):
+    global comm
+    rank = int(os.environ["RANK"]) if rank is None else rank
+    size = int(os.environ["WORLD_SIZE"]) if size is None else size
+    link.claim(rank, size)
+    world, model, comm = ctypes.c_uint64(), ctypes.c_char_p(), ctypes.c_void_p()
+    site = _callers_site()
+    native.check(native.lib.rwpy_join(site, world, model))
+    members = (ctypes.c_int32 * size)(*range(size))
+    native.check(native.lib.rwpy_open(world, b"world", members, size, rank, -1, model, site, comm))
+    return rank
+
+
+def barrier():
+    site, work = _callers_site(), ctypes.c_void_p()
+    op = _capi.Op(struct_size=ctypes.sizeof(_capi.Op), kind=_capi.Kind.BARRIER, site=site)
+    link.before_blocking()
+    native.check(native.lib.rw_submit(comm, op, work))
+    native.check(native.lib.rw_work_wait(work, site))
+    native.lib.rw_work_free(work)
