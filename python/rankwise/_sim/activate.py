@@ -32,7 +32,3 @@ def end_process() -> None:
     from rankwise._sim.distributed import takeover
 
     takeover.finish()
-
-
-def begin_process() -> None:
-    """Call it in each process that runs the user's code, once PyTorch is imported."""

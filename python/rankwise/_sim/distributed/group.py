@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import Store
 
 from rankwise._capi import Kind
 from rankwise._sim import cuda, sites
@@ -83,12 +84,16 @@ class _Batch:
     device: int | None = None
 
 
-class SimulatedGroup(dist.ProcessGroup):
+# Its methods differ from release to release, and each stands here for several overloads.
+_ProcessGroup: Any = dist.ProcessGroup
+
+
+class SimulatedGroup(_ProcessGroup):  # type: ignore[misc]
     supports_coalescing = False  # batch_isend_irecv is wrapped instead, on every release alike
     supports_splitting = True
     supports_time_estimate = False
 
-    def __init__(self, routes: Routes, rank: int, store: dist.Store) -> None:
+    def __init__(self, routes: Routes, rank: int, store: Store) -> None:
         super().__init__(rank, len(routes.members))
         self.routes = routes
         self._seat = Seat(rank, len(routes.members))
@@ -166,7 +171,7 @@ class SimulatedGroup(dist.ProcessGroup):
 
     # ---- Collectives, under the names of every release ----
 
-    def allreduce(self, tensor: Any, opts: Any = None, *_: Any, **named: Any) -> Work:  # type: ignore[override]
+    def allreduce(self, tensor: Any, opts: Any = None, *_: Any, **named: Any) -> Work:
         tensor, opts = _one(tensor), named.get("op", opts)
         if tensor.is_sparse and "nccl" not in self.routes.models.values():
             dense = tensor.to_dense()
@@ -177,24 +182,24 @@ class SimulatedGroup(dist.ProcessGroup):
             "all_reduce", lambda t: _reducing(self._seat.all_reduce(t), opts), tensor
         )
 
-    def allreduce_coalesced(self, tensors: Sequence[Tensor], opts: Any = None) -> Work:  # type: ignore[override]
+    def allreduce_coalesced(self, tensors: Sequence[Tensor], opts: Any = None) -> Work:
         def build(each: list[Tensor]) -> list[Call]:
             return [_reducing(self._seat.all_reduce(tensor), opts) for tensor in each]
 
         return self._start("all_reduce", build, tensors)
 
-    def broadcast(self, tensor: Any, opts: Any = None, *_: Any, **named: Any) -> Work:  # type: ignore[override]
+    def broadcast(self, tensor: Any, opts: Any = None, *_: Any, **named: Any) -> Work:
         root = _root(named.get("root", opts))
         return self._start("broadcast", self._seat.broadcast, _one(tensor), root)
 
-    def reduce(self, tensor: Any, opts: Any = None, op: Any = None, **named: Any) -> Work:  # type: ignore[override]
+    def reduce(self, tensor: Any, opts: Any = None, op: Any = None, **named: Any) -> Work:
         root = _root(named.get("root", opts))
         how = op if isinstance(opts, int) or opts is None else opts
         return self._start(
             "reduce", lambda t: _reducing(self._seat.reduce(t, root), how), _one(tensor)
         )
 
-    def allgather(self, outputs: Any, tensor: Any, opts: Any = None) -> Work:  # type: ignore[override]
+    def allgather(self, outputs: Any, tensor: Any, opts: Any = None) -> Work:
         outputs = outputs if isinstance(tensor, Tensor) else outputs[0]
         return self._start("all_gather", self._seat.all_gather, outputs, _one(tensor))
 
@@ -207,10 +212,10 @@ class SimulatedGroup(dist.ProcessGroup):
 
         return self._start("all_gather", build, outputs, inputs)
 
-    def allgather_coalesced(self, by_rank: Any, inputs: Any, opts: Any = None) -> Work:  # type: ignore[override]
+    def allgather_coalesced(self, by_rank: Any, inputs: Any, opts: Any = None) -> Work:
         return self.all_gather_single_coalesced(list(zip(*by_rank, strict=True)), inputs)
 
-    def reduce_scatter(self, output: Any, inputs: Any, opts: Any = None, **named: Any) -> Work:  # type: ignore[override]
+    def reduce_scatter(self, output: Any, inputs: Any, opts: Any = None, **named: Any) -> Work:
         inputs = inputs if isinstance(output, Tensor) else inputs[0]
         return self.reduce_scatter_single(_one(output), inputs, named.get("op", opts))
 
@@ -224,7 +229,7 @@ class SimulatedGroup(dist.ProcessGroup):
 
         return self._start("reduce_scatter", build, outputs, inputs)
 
-    def gather(self, outputs: Any, tensor: Any, opts: Any = None, **named: Any) -> Work:  # type: ignore[override]
+    def gather(self, outputs: Any, tensor: Any, opts: Any = None, **named: Any) -> Work:
         outputs = outputs if isinstance(tensor, Tensor) else _one(outputs)
         return self.gather_single(outputs, _one(tensor), named.get("root", opts))
 
@@ -233,12 +238,12 @@ class SimulatedGroup(dist.ProcessGroup):
         outputs = outputs if root == self._seat.rank else []
         return self._start("gather", self._seat.gather, outputs, tensor, root)
 
-    def scatter(self, output: Any, inputs: Any, opts: Any = None, **named: Any) -> Work:  # type: ignore[override]
+    def scatter(self, output: Any, inputs: Any, opts: Any = None, **named: Any) -> Work:
         inputs = inputs if isinstance(output, Tensor) else _one(inputs)
         root = _root(named.get("root", opts))
         return self._start("scatter", self._seat.scatter, _one(output), inputs, root)
 
-    def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:  # type: ignore[override]
+    def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Work:
         return self._start("all_to_all", self._seat.all_to_all, outputs, inputs)
 
     def all_to_all_single(
@@ -247,14 +252,14 @@ class SimulatedGroup(dist.ProcessGroup):
         splits = [[int(rows) for rows in each] for each in (output_rows, input_rows)]
         return self._start("all_to_all", self._seat.all_to_all_single, output, tensor, *splits)
 
-    _allgather_base = all_gather_single  # type: ignore[assignment]
-    allgather_into_tensor_coalesced = all_gather_single_coalesced  # type: ignore[assignment]
-    _reduce_scatter_base = reduce_scatter_single  # type: ignore[assignment]
-    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced  # type: ignore[assignment]
+    _allgather_base = all_gather_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    _reduce_scatter_base = reduce_scatter_single
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
     gather_into_tensor = gather_single
-    alltoall_base = all_to_all_single  # type: ignore[assignment]
+    alltoall_base = all_to_all_single
 
-    def barrier(self, opts: Any = None, name: str = "barrier") -> Work:  # type: ignore[override]
+    def barrier(self, opts: Any = None, name: str = "barrier") -> Work:
         device = None
         if "cpu" in self.routes.models and self.bound_device_id is None:
             device = cuda.HOST
@@ -268,19 +273,19 @@ class SimulatedGroup(dist.ProcessGroup):
             raise ValueError(f"{name} needs a group with a CPU backend, such as Gloo")
         self._start(name, lambda: Call(name, Kind.BARRIER), device=cuda.HOST).wait()
 
-    def send(self, tensor: Any, dstRank: int, tag: int = 0) -> Work:  # type: ignore[override]
+    def send(self, tensor: Any, dstRank: int, tag: int = 0) -> Work:
         def build(t: Tensor) -> Call:
             return Call("send", Kind.SEND, reads=[t], peer=dstRank, tag=tag)
 
         return self._start("send", build, _one(tensor))
 
-    def recv(self, tensor: Any, srcRank: int, tag: int = 0) -> Work:  # type: ignore[override]
+    def recv(self, tensor: Any, srcRank: int, tag: int = 0) -> Work:
         def build(t: Tensor) -> Call:
             return Call("recv", Kind.RECV, writes=[t], peer=srcRank, tag=tag)
 
         return self._start("recv", build, _one(tensor))
 
-    def recv_anysource(self, tensor: Any, tag: int = 0) -> Work:  # type: ignore[override]
+    def recv_anysource(self, tensor: Any, tag: int = 0) -> Work:
         if "cpu" not in self.routes.models:
             refuse("recv", sites.here(), "NCCL cannot receive from any source; give src")
         if self._seat.size != 2:
@@ -300,10 +305,10 @@ class SimulatedGroup(dist.ProcessGroup):
 
     name = _get_backend_name = getBackendName
 
-    def _get_backend(self, device: object) -> "SimulatedGroup":  # type: ignore[override]
+    def _get_backend(self, device: object) -> "SimulatedGroup":
         return self
 
-    def get_group_store(self) -> dist.Store:
+    def get_group_store(self) -> Store:
         return self._store
 
     def _get_sequence_number_for_group(self) -> int:
@@ -318,7 +323,7 @@ class SimulatedGroup(dist.ProcessGroup):
     def _set_group_name(self, name: str) -> None:
         self._name = name
 
-    def _set_group_desc(self, description: str) -> None:  # type: ignore[override]
+    def _set_group_desc(self, description: str) -> None:
         self._description = description
 
     @property

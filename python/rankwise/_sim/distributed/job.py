@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 
 import torch
-import torch.distributed as dist
+from torch._C._distributed_c10d import FileStore, PrefixStore, Store
 from torch.distributed import distributed_c10d as c10d
 
 from rankwise._capi import Kind
@@ -38,7 +38,7 @@ class Job:
         # Making groups takes no place among the collectives, so it is matched apart from them.
         self._making = Communicator((self._world, "making"), "world", range(size), rank, "gloo")
 
-    def make_store(self) -> dist.Store:
+    def make_store(self) -> Store:
         """A store in the simulator's private folder, so that no port is needed."""
         with tensors.Unwatched():
             first_process = torch.tensor([self.process])
@@ -47,7 +47,7 @@ class Job:
             self._making.start([call], sites.here()).wait()
             name = f"store-{int(first_process)}-{self._world:x}"
         folder = os.path.dirname(os.environ["RANKWISE_SIM_SOCKET"])
-        return dist.FileStore(os.path.join(folder, name), -1)
+        return FileStore(os.path.join(folder, name), -1)
 
     def announce_group(self, members: Sequence[int]) -> Flight:
         call = Call("new_group", Kind.BARRIER, members=members, is_bookkeeping=True)
@@ -64,7 +64,7 @@ class Job:
         self,
         members: Sequence[int],
         backend: str,
-        store: dist.Store,
+        store: Store,
         name: str,
         description: str | None,
         device: torch.device | None,
@@ -78,7 +78,7 @@ class Job:
         bound = cuda.physical(device) if device is not None and "cuda" in models else None
         rank = ranks.index(self.rank)
         routes = Routes((self._world, ranks, self._made[ranks]), shown, ranks, rank, models, bound)
-        store = dist.PrefixStore(f"{name}/", store)
+        store = PrefixStore(f"{name}/", store)
         group = SimulatedGroup(routes, rank, store)
         group._set_group_name(name)
         group._set_group_desc(description or "undefined")

@@ -9,7 +9,7 @@ import torch.distributed as dist
 
 from rankwise._sim.distributed.group import SimulatedGroup
 
-_libraries = []  # a kernel stays registered only while its library lives
+_libraries: list[torch.library.Library] = []  # kernels stay only while their library lives
 
 
 def _reduction(boxed: Any) -> Any:
@@ -37,8 +37,8 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "alltoall_": lambda g, out, t, *_: g.alltoall(out, t),
     "alltoall_base_": lambda g, out, t, to, of, *_: g.all_to_all_single(out, t, to, of),
     "barrier": lambda g, *_: g.barrier(),
-    "send": lambda g, t, peer, tag: g.send(t, peer, tag),
-    "recv_": lambda g, t, peer, tag: g.recv(t, peer, tag),
+    "send": lambda g, *args: g.send(*args),
+    "recv_": lambda g, *args: g.recv(*args),
 }
 
 

@@ -215,7 +215,7 @@ def _use_python_hooks(module: Any) -> None:
     def register(original: _Original, model: Any, kind: Any) -> None:
         from torch.distributed.algorithms.ddp_comm_hooks import default_hooks as hooks
 
-        compresses = kind == dist.BuiltinCommHookType.FP16_COMPRESS
+        compresses = kind == torch._C._distributed_c10d.BuiltinCommHookType.FP16_COMPRESS
         hook = hooks.fp16_compress_hook if compresses else hooks.allreduce_hook
         model.register_comm_hook(model.process_group, hook)
 

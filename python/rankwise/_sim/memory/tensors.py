@@ -7,7 +7,7 @@ import torch
 
 from rankwise._sim.memory import allocation
 
-_NO_DISPATCH = torch._C._disabled_torch_dispatch_impl  # type: ignore[attr-defined]
+_NO_DISPATCH = torch._C._disabled_torch_dispatch_impl
 
 
 class Unwatched:
@@ -19,7 +19,7 @@ class Unwatched:
     def __enter__(self) -> None:
         self._guards = (
             torch._C.DisableTorchFunction(),
-            torch._C._DisableTorchDispatch(),  # type: ignore[attr-defined]
+            torch._C._DisableTorchDispatch(),
         )
         for guard in self._guards:
             guard.__enter__()
