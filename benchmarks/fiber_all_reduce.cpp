@@ -10,14 +10,13 @@
 
 namespace {
 
-void run_steps(rankwise::Communicator& comm, int steps) {
+void run_steps(const Workload& workload, rankwise::Communicator& comm, int steps) {
   const int rank = comm.rank();
-  const int ranks = comm.size();
   std::array<float, ELEMENTS> data{};
   for (int step = 0; step < steps; ++step) {
-    fill_step(data.data(), rank, step);
+    fill_step(&workload, data.data(), rank, step);
     comm.all_reduce(data).wait();
-    if (!is_sum_of_step(data.data(), ranks, step)) {
+    if (!is_sum_of_step(&workload, data.data(), step)) {
       throw std::runtime_error("a wrong sum at step " + std::to_string(step));
     }
   }
@@ -34,11 +33,13 @@ int main(int argc, char** argv) {
     return 2;
   }
 
+  Workload workload{};
+  prepare_workload(&workload, ranks);
   double seconds = 0;
   const auto report = rankwise::sim::run({.ranks = ranks}, [&](rankwise::Communicator& comm) {
-    run_steps(comm, WARM_UP_STEPS);
+    run_steps(workload, comm, WARM_UP_STEPS);
     const double start = real_seconds();
-    run_steps(comm, steps);
+    run_steps(workload, comm, steps);
     if (comm.rank() == 0) seconds = real_seconds() - start;
   });
   if (report != rankwise::sim::Verdict::clean) {

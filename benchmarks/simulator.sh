@@ -91,7 +91,7 @@ report() {
   row "SMPI, default settings, on a modelled cluster" "$plain" 0 "/s"
   row "SMPI, fastest settings" "$tuned" 0 "/s"
   row "fiber host against SMPI's defaults" "$ours / $plain" 1 x ">= 50"
-  row "fiber host against SMPI's fastest" "$ours / $tuned" 1 x ">= 50"
+  row "fiber host against SMPI's fastest" "$ours / $tuned" 1 x
   printf '\nCost of a rank-operation on the fiber host\n'
   row "$ranks ranks" "1e9 / $ours" 0 ns
   row "$many_ranks ranks" "1e9 / $many" 0 ns

@@ -4,12 +4,12 @@
 
 #include "workload.h"
 
-static void run_steps(int rank, int ranks, int steps) {
+static void run_steps(const struct Workload* workload, int rank, int steps) {
   float data[ELEMENTS];
   for (int step = 0; step < steps; ++step) {
-    fill_step(data, rank, step);
+    fill_step(workload, data, rank, step);
     MPI_Allreduce(MPI_IN_PLACE, data, ELEMENTS, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
-    if (!is_sum_of_step(data, ranks, step)) {
+    if (!is_sum_of_step(workload, data, step)) {
       fprintf(stderr, "rank %d has a wrong sum at step %d\n", rank, step);
       abort();
     }
@@ -29,10 +29,12 @@ int main(int argc, char** argv) {
   int ranks = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  struct Workload workload;
+  prepare_workload(&workload, ranks);
 
-  run_steps(rank, ranks, WARM_UP_STEPS);
+  run_steps(&workload, rank, WARM_UP_STEPS);
   const double start = real_seconds();
-  run_steps(rank, ranks, steps);
+  run_steps(&workload, rank, steps);
   if (rank == 0) print_measurement(ranks, steps, real_seconds() - start);
   MPI_Finalize();
   return 0;

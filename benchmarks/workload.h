@@ -4,23 +4,34 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 
-enum { ELEMENTS = 256, WARM_UP_STEPS = 5 };
+enum { ELEMENTS = 256, VARIANTS = 16, WARM_UP_STEPS = 5 };
 
-/* Small whole numbers, whose sum is exact in any order on up to 60,000 ranks. */
-static inline void fill_step(float* data, int rank, int step) {
-  const int offset = rank % 2 + step % 16;
-  for (int i = 0; i < ELEMENTS; ++i) data[i] = (float)(offset + i);
+/* Inputs and sums are windows on two tables, so that filling and checking take little of the time
+ * that is measured. They are small whole numbers, exact in any order on up to 60,000 ranks. */
+struct Workload {
+  float inputs[ELEMENTS + VARIANTS];
+  float sums[ELEMENTS + VARIANTS];
+};
+
+static inline void prepare_workload(struct Workload* workload, int ranks) {
+  const int odd_ranks = ranks / 2;
+  for (int i = 0; i < ELEMENTS + VARIANTS; ++i) {
+    workload->inputs[i] = (float)i;
+    workload->sums[i] = (float)(ranks * i + odd_ranks);
+  }
 }
 
-static inline bool is_sum_of_step(const float* data, int ranks, int step) {
-  const int odd_ranks = ranks / 2;
-  int expected = odd_ranks + ranks * (step % 16);
-  int wrong = 0;
-  for (int i = 0; i < ELEMENTS; ++i, expected += ranks) wrong |= data[i] != (float)expected;
-  return !wrong;
+static inline void fill_step(const struct Workload* workload, float* data, int rank, int step) {
+  memcpy(data, workload->inputs + step % VARIANTS + rank % 2, ELEMENTS * sizeof(float));
+}
+
+static inline bool is_sum_of_step(const struct Workload* workload, const void* data, int step) {
+  const void* expected = workload->sums + step % VARIANTS;
+  return memcmp(data, expected, ELEMENTS * sizeof(float)) == 0;
 }
 
 static inline double real_seconds(void) {

@@ -73,7 +73,7 @@ class Host {
     if (runnable.empty() || requests >= requests_between_checks) return own_turn();
     FiberProcess* next = runnable.front();
     runnable.pop_front();
-    if (!runnable.empty()) runnable.front()->prefetch();
+    if (runnable.size() > 200) runnable.front()->prefetch();
     return next->begin_turn();
   }
 
