@@ -121,7 +121,7 @@ void Comm::abort() {
 }
 
 void Comm::keep_unseen(const Failure& failure) {
-  if (transport_.failed()) return;  // then every later call says so anyway
+  if (transport_.failed() || failure.status == RW_ERROR_ABORTED) return;  // later calls say so
   const std::lock_guard lock(unseen_mutex_);
   if (!unseen_) unseen_ = std::make_unique<rw_error>(failure);
   has_unseen_ = true;

@@ -108,9 +108,14 @@ void Engine::record_leftovers() {
     ledger_.record(std::move(process.dropped_work->first), process.dropped_work->second);
   }
   std::vector<const Meeting*> unfinished;
+  std::unordered_map<const Meeting*, Time> times;
   for (const auto& [id, group] : groups_) {
+    // A collective comes after those before it, even if only ranks that were early have issued it.
+    Time latest = group.matched_time;
     for (const Meeting& meeting : group.meetings) {
-      if (!meeting.all_issued()) unfinished.push_back(&meeting);
+      if (meeting.all_issued()) continue;
+      unfinished.push_back(&meeting);
+      if (!meeting.is_transfer) times[&meeting] = latest = std::max(time_of(meeting), latest + 1);
     }
   }
   sort_meetings(unfinished);
@@ -120,7 +125,7 @@ void Engine::record_leftovers() {
       ledger_.record(std::move(*lost), Ledger::end_of_time);
     } else if (auto mismatch =
                    meeting->is_transfer ? std::nullopt : find_mismatch(*meeting, calls_, effect)) {
-      ledger_.record(std::move(*mismatch), time_of(*meeting));
+      ledger_.record(std::move(*mismatch), times.at(meeting));
     }
   }
 }

@@ -207,6 +207,7 @@ void Engine::match(Meeting& meeting) {
   }
   if (group.halted) meeting.fate = Meeting::Fate::halted;
   const Time time = time_of(meeting);
+  if (!meeting.is_transfer) group.matched_time = std::max(group.matched_time, time);
   for (const OpPtr& op : meeting.ops) op->contact_time = time;
   if (meeting.has_contact_waiter) {
     for (const OpPtr& op : meeting.ops) poke(*op->process);

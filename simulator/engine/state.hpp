@@ -108,6 +108,7 @@ struct Group {
   int opened = 0;
   int closed = 0;
   Time opened_time = 0;
+  Time matched_time = 0;  // of the latest collective that every rank has issued
   bool halted = false;
   bool sees_use = false;
   AgreedHistory history;
