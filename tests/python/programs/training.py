@@ -41,7 +41,7 @@ def train(prepare=None, *, steps=4, accumulate=1, sharded=False, **options):
 
 def power_sgd(model):
     state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2, min_compression_rate=0.5)
-    model.register_comm_hook(state, powerSGD_hook.batched_powerSGD_hook)
+    model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
 
 
 weights = {

@@ -12,9 +12,10 @@ from rankwise._sim.memory.dispatch import Watcher
 
 _Result = TypeVar("_Result")
 
+_RESIZES = {"resize_", "resize_as_"}
 _LEAVE_MEMORY_UNWRITTEN = {
     *("empty", "empty_like", "empty_strided", "empty_permuted"),
-    *("new", "new_empty", "new_empty_strided", "resize_", "resize_as_", "set_"),
+    *("new", "new_empty", "new_empty_strided", "set_", *_RESIZES),
 }
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _may_be_marked = native.quick.rwpy_may_be_marked
@@ -33,6 +34,20 @@ def _need_watching(values: Iterable[object]) -> bool:
     return False
 
 
+def _resize(tensor: torch.Tensor, call: Callable[[], _Result]) -> _Result:
+    """A storage that grows is allocated anew, and its old bytes are copied where no mode sees."""
+    with tensors.Unwatched():
+        kept = None
+        if tensors.storage_of(tensor):
+            kept = torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+        their_marks = marks.read(kept) if kept is not None and marks.any_in(kept) else None
+    result = call()
+    if kept is not None:
+        with tensors.Unwatched():
+            marks.write(kept, their_marks)
+    return result
+
+
 def make_runner() -> Callable[[Callable[..., Any], Sequence[Any], Mapping[str, Any]], Any]:
     """For the calling thread alone."""
     thread = allocation.thread
@@ -48,6 +63,8 @@ def make_runner() -> Callable[[Callable[..., Any], Sequence[Any], Mapping[str, A
         else:
             start.value = allocation.AS_FOUND
         try:
+            if name in _RESIZES and type(args[0]) in _PLAIN_TYPES:
+                return _resize(args[0], lambda: func(*args, **kwargs))
             if not (live.value or held) or not (
                 _need_watching(args) or (kwargs and _need_watching(kwargs.values()))
             ):
