@@ -34,7 +34,8 @@ def install() -> None:
 
 
 def shown_device(tensor: Tensor) -> torch.device:
-    return placement.shown_as(placement.tag_of(tensor)) if tensor.is_cpu else tensor.device
+    with torch._C.DisableTorchFunction():  # A subclass may refuse to be asked.
+        return placement.shown_as(placement.tag_of(tensor)) if tensor.is_cpu else tensor.device
 
 
 def _unchanged(run: Runner, func: Function, args: Args, kwargs: Kwargs) -> Any:

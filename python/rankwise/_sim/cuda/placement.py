@@ -97,6 +97,8 @@ def _storage_of_subclass(tensor: Any) -> Any:
         if hasattr(tensor, "__tensor_flatten__"):  # A wrapper, such as DTensor.
             parts = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
             return next((storage_of(part) for part in parts if isinstance(part, Tensor)), None)
+        if type(tensor).__name__ == "ShardedTensor":  # An older wrapper, from FSDP's state dicts.
+            return next((storage_of(shard.tensor) for shard in tensor.local_shards()), None)
         try:
             return Tensor.untyped_storage(tensor)
         except RuntimeError:
