@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 _Replacement = TypeVar("_Replacement", bound=Callable[..., Any])
 
 
-class HookMoved(RuntimeError):  # noqa: N818
+class HookMoved(RuntimeError):
     """This release of PyTorch lacks something that the simulator replaces."""
 
 

@@ -12,6 +12,7 @@ from rankwise._sim.cuda import (
     attributes,
     autocast,
     batch_norm,
+    data_parallel,
     legacy_types,
     libraries,
     memory,
@@ -56,6 +57,7 @@ def install(hooks: Hooks) -> None:
     randomness.install()
     autocast.install()
     batch_norm.install()
+    data_parallel.install()
     serialization.install(hooks)
     libraries.install(hooks)
     unsupported.install(hooks)

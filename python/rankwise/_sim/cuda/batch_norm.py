@@ -1,6 +1,6 @@
 """CPU versions of the five CUDA-only kernels of SyncBatchNorm.
 
-With them PyTorch's own SyncBatchNorm runs, and so issues exactly the collectives that it does on GPUs.
+With them PyTorch's own SyncBatchNorm runs, and so issues the very collectives that it does on GPUs.
 """
 
 from __future__ import annotations

@@ -30,7 +30,7 @@ _fixed_visible: tuple[int, ...] | None = None
 
 
 def visible() -> tuple[int, ...]:
-    """The physical device behind each index. It follows the environment until CUDA is first used."""
+    """The physical device behind each index. It follows the environment until CUDA is used."""
     if _fixed_visible is not None:
         return _fixed_visible
     count = int(os.environ.get("RANKWISE_DEVICES", _DEFAULT_DEVICE_COUNT))

@@ -3,5 +3,5 @@
 from __future__ import annotations
 
 
-class NotSimulated(RuntimeError):  # noqa: N818
+class NotSimulated(RuntimeError):
     """The program used a part of CUDA that the simulator does not have."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rankwise._sim.cuda import placement
+from rankwise._sim.cuda import mode, placement, unsupported
 from rankwise._sim.cuda.devices import CPU, HOST
 from rankwise._sim.cuda.hooks import Function, Hooks, patch_on_import
 from rankwise._sim.patching import require, wrap
@@ -19,9 +20,11 @@ from rankwise._sim.patching import require, wrap
 def install(hooks: Hooks) -> None:
     for feature, module, patch in (
         ("DistributedDataParallel", "torch.nn.parallel.distributed", _patch_ddp),
-        ("DataParallel", "torch.nn.parallel.data_parallel", _patch_data_parallel),
         ("DataLoader", "torch.utils.data.dataloader", _patch_data_loader),
         ("Activation checkpointing", "torch.utils.checkpoint", _patch_checkpoint),
+        ("Hooks for saved tensors", "torch.autograd.graph", _patch_saved_tensor_hooks),
+        ("Custom operators", "torch._library.custom_ops", _patch_custom_operators),
+        ("The profiler", "torch.profiler.profiler", _patch_profiler),
         ("DeviceMesh", "torch.distributed.device_mesh", _patch_device_mesh),
         ("DTensor's random operations", "torch.distributed.tensor._random", _patch_dtensor_random),
         ("torch.compile", "torch._dynamo", _patch_compile),
@@ -39,19 +42,6 @@ def _patch_ddp(ddp: ModuleType) -> None:
         places = set(map(placement.device_of, parameters))
         with placement.presuming(places.pop() if len(places) == 1 else None):
             original(self, module, *args, **kwargs)
-
-
-def _patch_data_parallel(data_parallel: ModuleType) -> None:
-    """The whole batch runs on the first device, as copies between devices are made in C++."""
-
-    @wrap(require(data_parallel, "DataParallel"), "forward")
-    def forward(original: Function, self: Any, *inputs: Any, **kwargs: Any) -> Any:
-        if not self.device_ids:
-            return original(self, *inputs, **kwargs)
-        inputs, kwargs = torch.utils._pytree.tree_map_only(
-            Tensor, lambda tensor: tensor.to(self.src_device_obj), (inputs, kwargs)
-        )
-        return self.module(*inputs, **kwargs)
 
 
 def _patch_data_loader(dataloader: ModuleType) -> None:
@@ -77,6 +67,42 @@ def _patch_checkpoint(checkpoint: ModuleType) -> None:
     checks = require(checkpoint, "_allowed_determinism_checks_to_fns")
     describe = checks["default"]
     checks["default"] = lambda tensor: {**describe(tensor), "device": None}
+
+
+def _patch_saved_tensor_hooks(graph: ModuleType) -> None:
+    """A hook that offloads activations runs inside the operation that saves them."""
+
+    @wrap(require(graph, "saved_tensors_hooks"), "__init__")
+    def construct(original: Function, self: Any, pack_hook: Any, unpack_hook: Any) -> None:
+        if getattr(pack_hook, "__module__", None) != "torch.utils.checkpoint":  # It moves nothing.
+            pack_hook = partial(mode.call_with_mode_on, pack_hook)
+        original(self, pack_hook, unpack_hook)
+
+
+def _patch_custom_operators(custom_ops: ModuleType) -> None:
+    """A kernel written in Python for CUDA is tried on simulated GPUs, unless the CPU has one."""
+
+    @wrap(require(custom_ops, "CustomOpDef"), "register_kernel")
+    def register_kernel(original: Function, op: Any, device_types: Any, kernel: Any = None) -> Any:
+        if kernel is None:
+            return partial(register_kernel, original, op, device_types)
+        if kernel.__module__.startswith("torch."):
+            return original(op, device_types, kernel)
+        on_gpu = wraps(kernel)(lambda *a, **k: mode.call_with_mode_on(kernel, *a, **k))
+        original(op, device_types, on_gpu)
+        if set(op._backend_fns) == {"cuda"}:
+            original(op, "cpu", on_gpu)
+        return kernel
+
+
+def _patch_profiler(profiler: ModuleType) -> None:
+    """What a GPU would have run is CPU activity here."""
+
+    @wrap(require(profiler, "_KinetoProfile"), "__init__")
+    def construct(original: Function, self: Any, *args: Any, **kwargs: Any) -> None:
+        original(self, *args, **kwargs)
+        self.activities = {profiler.ProfilerActivity.CPU}
+        self.use_device = None
 
 
 def _patch_device_mesh(device_mesh: ModuleType) -> None:
@@ -111,7 +137,11 @@ def _patch_torchscript(jit: ModuleType) -> None:
     """The interpreter runs in C++, on the true devices, and its results have no tags."""
 
     def call(original: Function, code: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(code, *map(_true_device, args), **kwargs)
+        try:
+            result = original(code, *map(_true_device, args), **kwargs)
+        except RuntimeError as error:
+            unsupported.explain_scripted_cuda(error)
+            raise
         with torch._C.DisableTorchFunction():
             device = placement.device_of_inputs(args, kwargs)
             if device != HOST:  # With host inputs, the code may still hold GPU parameters.

@@ -1,4 +1,4 @@
-"""The caching allocator's statistics. A simulated GPU has no memory of its own, so all read zero."""
+"""The caching allocator's statistics. A simulated GPU has no memory, so all of them read zero."""
 
 from __future__ import annotations
 

@@ -55,6 +55,8 @@ class _DeviceMode(TorchFunctionMode):
                         return result
                 except RuntimeError:  # A sparse tensor, say, which has no storage of its own.
                     pass
+        elif type(result) is float or result is None:
+            return result
         transfers.pass_device_on(result, args, kwargs)
         return result
 
@@ -64,42 +66,41 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_hooks = Hooks()
 
 
 def install(hooks: Hooks) -> None:
-    def mode_of_this_thread() -> _DeviceMode:
-        if _thread.mode is None:
-            _thread.mode = _DeviceMode(hooks.make_runner())
-        return _thread.mode
-
-    @wrap(threading.Thread, "_bootstrap_inner")
-    def run_thread(original: Function, thread: threading.Thread) -> None:
-        with mode_of_this_thread():
-            original(thread)
-
-    # The mode is off while it performs `backward()`, but hooks and recomputation need it.
-    @wrap(torch.autograd, "_engine_run_backward")
-    def run_engine(original: Function, roots: Any, *args: Any, **kwargs: Any) -> Any:
-        def call() -> Any:
-            if _is_on():
-                return original(roots, *args, **kwargs)
-            with mode_of_this_thread():
-                return original(roots, *args, **kwargs)
-
-        with torch._C.DisableTorchFunction():
-            device = placement.device_of_inputs((roots,), {})
-        with placement.backward_from(device):
-            return hooks.run_backward(call)
-
-    torch.autograd.graph._engine_run_backward = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
+    global _hooks
+    _hooks = hooks
+    wrap(threading.Thread, "_bootstrap_inner")(call_with_mode_on)
+    for module in (torch.autograd, torch.autograd.graph):
+        wrap(module, "_engine_run_backward")(_run_engine)
     route(_backward, Tensor.backward, torch.autograd.backward)
     route(_grad, torch.autograd.grad)
-    _torch_c._push_on_torch_function_stack(mode_of_this_thread())
+    _torch_c._push_on_torch_function_stack(_mode_of_this_thread())
 
 
-def _is_on() -> bool:
-    depth = _torch_c._len_torch_function_stack()
-    return any(isinstance(_torch_c._get_function_stack_at(i), _DeviceMode) for i in range(depth))
+def call_with_mode_on(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """For the program's own code, when it is called from inside an operation or a new thread."""
+    stack = map(_torch_c._get_function_stack_at, range(_torch_c._len_torch_function_stack()))
+    if any(isinstance(mode, _DeviceMode) for mode in stack):
+        return function(*args, **kwargs)
+    with _mode_of_this_thread():
+        return function(*args, **kwargs)
+
+
+def _mode_of_this_thread() -> _DeviceMode:
+    if _thread.mode is None:
+        _thread.mode = _DeviceMode(_hooks.make_runner())
+    return _thread.mode
+
+
+def _run_engine(original: Function, roots: Any, *args: Any, **kwargs: Any) -> Any:
+    """The mode is off while it performs `backward()`, but hooks and recomputation need it."""
+    with torch._C.DisableTorchFunction():
+        device = placement.device_of_inputs((roots,), {})
+    with placement.backward_from(device):
+        return _hooks.run_backward(lambda: call_with_mode_on(original, roots, *args, **kwargs))
 
 
 def _backward(run: Runner, func: Function, args: Args, kwargs: Kwargs) -> Any:

@@ -82,7 +82,7 @@ def backward_from(device: int | None) -> Iterator[None]:
 
 
 def storage_of(tensor: Tensor) -> Any:
-    """The storage that carries the tag of `tensor`, or None. Like all below, it needs the mode off."""
+    """The storage that carries the tag of `tensor`, or None. The mode must be off from here on."""
     kind = type(tensor)
     if kind is not Tensor and kind is not Parameter:
         return _storage_of_subclass(tensor)
@@ -145,7 +145,7 @@ def tag_new(result: Any, device: int | None) -> None:
 def device_of_inputs(args: Args, kwargs: Kwargs) -> int | None:
     """Where an operation runs: on the GPU of any input, and on the host only if all are there."""
     all_on_host, any_on_host = True, False
-    for tensor in _tensors_in((*args, *kwargs.values()) if kwargs else args):
+    for tensor in tensors_in((*args, *kwargs.values()) if kwargs else args):
         device = tag_of(tensor)
         if device is None:
             all_on_host = False
@@ -156,7 +156,7 @@ def device_of_inputs(args: Args, kwargs: Kwargs) -> int | None:
     return HOST if all_on_host and any_on_host else None
 
 
-def _tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
+def tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             yield value
@@ -169,7 +169,7 @@ def in_backward() -> bool:
 
 
 def likely_device() -> int:
-    """The best guess for a tensor with no tag. Most are gradients, or else made by C++ for a GPU."""
+    """The best guess for a tensor with no tag. Most are gradients, or made by C++ for a GPU."""
     for device in (_thread.presumed, _thread.backward_root, _last_gpu):
         if device is not None:
             return device

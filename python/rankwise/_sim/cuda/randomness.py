@@ -2,7 +2,7 @@
 
 A device draws from the host's generator while both have the same seed, as after
 `torch.manual_seed`. A program then gets the very numbers that it gets on a CPU, and can be compared
-with such a run. Given a seed of its own, a device has its own generator and leaves the host's alone.
+with such a run. Given another seed, a device has its own generator and leaves the host's alone.
 """
 
 from __future__ import annotations

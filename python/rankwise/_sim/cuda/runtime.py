@@ -45,7 +45,7 @@ class DeviceProperties:
     uuid: uuid.UUID
     pci_bus_id: int
     name: str = "Rankwise simulated GPU"
-    gcnArchName: str = "Rankwise simulated GPU"  # noqa: N815
+    gcnArchName: str = "Rankwise simulated GPU"
     major: int = 8
     minor: int = 0
     total_memory: int = TOTAL_MEMORY

@@ -1,7 +1,9 @@
-"""Making tensors on a device and moving them between devices. A move copies, as it does on a GPU."""
+"""Making tensors on a device and moving them between devices. A move copies, as on a GPU."""
 
 from __future__ import annotations
 
+import re
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,11 +20,13 @@ _SIMULATED_TYPES = ("cpu", "cuda")
 _CONVERTERS = frozenset({torch.tensor, torch.as_tensor, torch.asarray})
 
 _factories: set[Function] = set()
+_assemblers: set[Function] = set()  # The factories that build a tensor out of others.
 _default_device = CPU  # Changed only by the old `set_default_tensor_type`.
 
 
 def install() -> None:
     _factories.update(require(torch.utils._device, "_device_constructors")())
+    _assemblers.update(f for f in _factories if re.search("sparse|nested", f.__name__))
     route(compute, *_factories, torch.normal)
     route(compute, *spellings("empty_like zeros_like ones_like full_like new_empty new_zeros"))
     route(compute, *spellings("new_ones new_full new_empty_strided new_tensor"))
@@ -64,19 +68,17 @@ def target_of(func: Function, args: Args, kwargs: Kwargs) -> torch.device | None
     if kwargs.get("device") is not None:
         return devices.parse(kwargs["device"])
     if func is torch.normal:
-        return None if any(isinstance(a, Tensor) for a in (*args, *kwargs.values())) else CPU
+        return None if _has_tensors(args, kwargs) else CPU
     if func not in _factories or kwargs.get("out") is not None:
         return None
     if torch.utils._device.CURRENT_DEVICE is not None:
         for mode in torch.overrides._get_current_function_mode_stack():  # type: ignore[no-untyped-call]
             if isinstance(mode, torch.utils._device.DeviceContext):
                 return devices.parse(mode.device)
-    if func in _CONVERTERS:
-        if isinstance(_data_of(args, kwargs), Tensor):
-            return None
-    elif "sparse" in func.__name__ or "nested" in func.__name__:
-        if placement.device_of_inputs(args, kwargs) not in (None, HOST):
-            return None
+    if func in _CONVERTERS and isinstance(_data_of(args, kwargs), Tensor):
+        return None
+    if func in _assemblers and _has_tensors(args, kwargs):
+        return None
     return _default_device
 
 
@@ -108,6 +110,10 @@ def compute(run: Runner, func: Function, args: Args, kwargs: Kwargs) -> Any:
     return result
 
 
+def _has_tensors(args: Args, kwargs: Kwargs) -> bool:
+    return next(placement.tensors_in((*args, *kwargs.values())), None) is not None
+
+
 def _data_of(args: Args, kwargs: Kwargs) -> Any:
     return args[0] if args else kwargs.get("data", kwargs.get("obj"))
 
@@ -124,12 +130,21 @@ def _settle_alias(run: Runner, data: Any, result: Tensor, device: int | None) ->
 
 def arrive(run: Runner, source: Tensor, result: Tensor, device: int | None) -> Tensor:
     """Finish a move to `device`. On the CPU it gave `result`, which may be `source` itself."""
+    origin = placement.tag_of(source)
     if result is source or placement.storage_of(result) is placement.storage_of(source):
-        if _is_already_there(placement.tag_of(source), device):
+        if _is_already_there(origin, device):
             return result
         result = _copy(run, result)
     placement.set_tag(result, device)
+    if origin != device and result.grad_fn is not None:
+        result.grad_fn.register_hook(partial(_move_gradients_back, origin))
     return result
+
+
+def _move_gradients_back(origin: int | None, gradients: Any, incoming: Any) -> Any:
+    """Autograd sees no move to undo, and would pass on a gradient with the other device's tag."""
+    target = placement.shown_as(origin)
+    return tuple(None if gradient is None else gradient.to(target) for gradient in gradients)
 
 
 def _is_already_there(source: int | None, target: int | None) -> bool:

@@ -17,11 +17,14 @@ from rankwise._sim.cuda.standins import class_stand_in, replace
 from rankwise._sim.patching import require, wrap
 
 _NO_CPU_KERNEL = re.compile(r"Could not run '(.+?)' with arguments from the '\w*CPU' backend")
+_NO_CUDA = re.compile("NVIDIA driver|CUDA driver|'CUDA' backend|support for cuda|without ATen_cuda")
 
 
 def install(hooks: Hooks) -> None:
     graphs = [torch.cuda, torch.cuda.graphs]
     replace(graphs, CUDAGraph=class_stand_in(torch.cuda.CUDAGraph, _refuse_graph))
+    if hasattr(torch.accelerator, "Graph"):
+        replace([torch.accelerator], Graph=class_stand_in(torch.accelerator.Graph, _refuse_graph))
     replace(graphs, make_graphed_callables=_refuse_graph, graph_pool_handle=_refuse_graph)
     # Whatever was not replaced gets here before it touches the driver, from Python or from C++.
     replace([torch.cuda, torch.cuda.memory, torch.cuda.random], _lazy_init=_refuse_driver)
@@ -37,6 +40,16 @@ def explain_missing_kernel(error: NotImplementedError, args: Args, kwargs: Kwarg
             f"The operator {missing[1]}",
             "it has no CPU kernel",
             "Use an implementation that also runs on the CPU while simulating.",
+        )
+
+
+def explain_scripted_cuda(error: RuntimeError) -> None:
+    """Raise `NotSimulated` if `error` comes from TorchScript code that asked for a real GPU."""
+    if _NO_CUDA.search(str(error)):
+        _refuse(
+            "TorchScript code that names a CUDA device",
+            "its interpreter is outside the simulation",
+            "Take the device from a tensor, or set PYTORCH_JIT=0.",
         )
 
 

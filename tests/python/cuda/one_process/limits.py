@@ -28,6 +28,14 @@ def check_extension_with_cuda_sources():
         cpp_extension.load("fused", ["fused.cu"], build_directory=".")
 
 
+def check_torchscript_that_names_a_device():
+    def moved(x):
+        return x.cuda()
+
+    with pytest.raises(NotSimulated, match="TorchScript"):
+        torch.jit._script.script(moved)(torch.ones(1))
+
+
 def check_driver_call():
     with pytest.raises(NotSimulated, match="cudart"):
         torch.cuda.cudart()

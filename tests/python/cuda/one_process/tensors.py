@@ -57,6 +57,7 @@ def check_gradients_flow_through_moves():
     assert (device_of(leaf.grad), device_of(weight.grad)) == (HOST, 2)
     (gradient,) = torch.autograd.grad((weight * 2).sum(), weight)
     assert device_of(gradient) == 2
+    assert device_of(torch.autograd.grad(weight.cpu(), weight, torch.ones(2))[0]) == 2
 
 
 def check_host_tensors_are_known():

@@ -23,6 +23,8 @@ def check_autocast_has_the_dtypes_of_cuda():
         assert y.dtype == y.mean().dtype == torch.float16
         assert y.sum().dtype == y.softmax(-1).dtype == (y**2).dtype == torch.float32
         assert nn.LayerNorm(2).cuda()(y).dtype == torch.float32
+        assert nn.LSTM(2, 2).cuda()(x)[0].dtype == x.mv(y[0]).dtype == torch.float16
+        assert x[0].dot(y[0]).dtype == torch.float32
         with torch.autocast(x.device.type, enabled=False):
             assert layer(x).dtype == torch.float32
     with warnings.catch_warnings():
@@ -150,14 +152,35 @@ def check_sequence_models():
 
 
 def check_data_parallel():
-    model = nn.DataParallel(nn.Linear(2, 2)).cuda()
-    assert device_of(model(torch.ones(8, 2))) == 0
+    layer, batch, seen = nn.Linear(2, 2).cuda(), torch.randn(8, 2), []
+    expected = torch.autograd.grad(layer(batch.cuda()).square().sum(), layer.weight)[0]
+    layer.register_forward_hook(lambda replica, inputs, output: seen.append(device_of(output)))
+    output = nn.DataParallel(layer, output_device=1)(batch)
+    output.square().sum().backward()
+    assert (sorted(seen), device_of(output)) == ([0, 1, 2, 3], 1)
+    torch.testing.assert_close(layer.weight.grad, expected)
+
+
+def check_offloaded_activations():
+    x = torch.full((2,), 3.0, device=1, requires_grad=True)
+    to_neighbour = torch.autograd.graph.saved_tensors_hooks(lambda t: t.to(2), lambda t: t.to(1))
+    for offloading in (to_neighbour, torch.autograd.graph.save_on_cpu(pin_memory=True)):
+        with offloading:
+            loss = (x * x).sum()
+        assert torch.autograd.grad(loss, x)[0].tolist() == [6, 6]
+
+
+def check_custom_operator_written_in_python():
+    @torch.library.custom_op("mine::successor", mutates_args=(), device_types="cuda")
+    def successor(x: torch.Tensor) -> torch.Tensor:
+        return x + torch.ones(1, device="cuda") * x.is_cuda
+
+    assert successor(torch.ones(1).cuda()).item() == 2
 
 
 def check_profiler():
     warnings.simplefilter("ignore")
-    activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
-    with torch.profiler.profile(activities=activities) as profile:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         torch.ones(2, 2).cuda().exp()
     assert "aten::exp" in profile.key_averages().table()
 

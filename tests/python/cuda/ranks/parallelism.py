@@ -2,7 +2,6 @@
 
 import copy
 import os
-import sys
 import warnings
 
 import pytest
@@ -108,6 +107,20 @@ def check_sync_batch_norm_matches_the_whole_batch():
         assert_close(ours.grad.cpu(), theirs.grad)
 
 
+def check_sync_batch_norm_issues_the_collectives_of_a_gpu():
+    """Rank 1 makes them by hand, so any difference would be a finding."""
+    channels = 3
+    if RANK == 0:
+        batch = torch.randn(4, channels, device="cuda", requires_grad=True)
+        nn.SyncBatchNorm(channels).cuda()(batch).sum().backward()
+    else:
+        statistics = torch.ones(2 * channels + 1, device="cuda")
+        gathered = statistics.new_zeros(1, WORLD * len(statistics))
+        dist.all_gather_into_tensor(gathered, statistics)
+        assert gathered[0, 2 * channels] == 4  # Rank 0's count of elements.
+        dist.all_reduce(torch.zeros(2 * channels, device="cuda"))
+
+
 def check_zero():
     model = DistributedDataParallel(build().cuda())
     optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.Adam, lr=0.01)
@@ -124,7 +137,7 @@ def check_fsdp1():
     ):
         model = fsdp.FullyShardedDataParallel(build(), auto_wrap_policy=policy, **options)
         optimizer = train(model)
-        assert model.clip_grad_norm_(1.0).device == DEVICE
+        assert model.clip_grad_norm_(1.0).is_cpu == ("cpu_offload" in options)
         assert_trained(model.state_dict())
         fsdp.FullyShardedDataParallel.optim_state_dict(model, optimizer)
 
@@ -213,7 +226,7 @@ def check_pipeline():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FutureWarning)
     dist.init_process_group("nccl")
-    for name in sys.argv[1:] or [name for name in globals() if name.startswith("check_")]:
+    for name in [name for name in globals() if name.startswith("check_")]:
         globals()[name]()
         if RANK == 0:
             print("passed", name, flush=True)
