@@ -95,6 +95,12 @@ Allocation forget(const void* memory) {
   return node.empty() ? Allocation() : node.mapped();
 }
 
+Allocation recall(const void* memory) {
+  const std::lock_guard lock(mutex);
+  const auto found = tables().live.find(reinterpret_cast<std::uintptr_t>(memory));
+  return found == tables().live.end() ? Allocation() : found->second;
+}
+
 sim::Stamp stamp_at(std::uintptr_t begin, std::uintptr_t end) {
   const std::lock_guard lock(mutex);
   const auto after = tables().live.upper_bound(begin);

@@ -23,6 +23,7 @@ const std::uintptr_t* frames_of(sim::Stamp stamp);
 
 void remember(const void* memory, Allocation allocation);
 Allocation forget(const void* memory);
+Allocation recall(const void* memory);
 sim::Stamp stamp_at(std::uintptr_t begin, std::uintptr_t end);
 
 /// Keeps the tables whole in a forked child.

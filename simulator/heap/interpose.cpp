@@ -95,11 +95,23 @@ VISIBLE void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
   return fresh(next(cache, "aligned_alloc")(alignment, bytes), bytes, {CALLER});
 }
 
+VISIBLE void* memalign(std::size_t alignment, std::size_t bytes) noexcept {
+  static void* (*cache)(std::size_t, std::size_t);
+  return fresh(next(cache, "memalign")(alignment, bytes), bytes, {CALLER});
+}
+
 VISIBLE int posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) noexcept {
   static int (*cache)(void**, std::size_t, std::size_t);
   const int error = next(cache, "posix_memalign")(memory, alignment, bytes);
   if (error == 0) fresh(*memory, bytes, {CALLER});
   return error;
+}
+
+// Grants no more than was asked for, since `realloc` marks whatever lies beyond that.
+VISIBLE std::size_t malloc_usable_size(void* memory) noexcept {
+  static std::size_t (*cache)(void*);
+  const heap::Allocation tracked = heap::recall(memory);
+  return tracked.stamp != 0 ? tracked.bytes : next(cache, "malloc_usable_size")(memory);
 }
 
 VISIBLE void* realloc(void* memory, std::size_t bytes) noexcept {

@@ -96,6 +96,19 @@ TEST_CASE("of several differences, the kind is the first of root, count, dtype, 
   }
 }
 
+TEST_CASE("of two mismatches in a group the earlier is shown, even if a rank comes late to it") {
+  expect("count-mismatch 0,2@A 1@A", {.ranks = 3, .model = sim::Model::gloo},
+         [](Communicator& comm) {
+           Communicator late = comm.subgroup({2}).get();
+           for (int step = 0; late && step < 10; ++step) late.barrier().wait();
+           Floats first(comm.rank() == 1 ? 2 : 1);
+           Floats second = first;
+           Work work = comm.all_reduce(first);         // A
+           if (!late) comm.all_reduce(second).wait();  // B
+           work.wait();
+         });
+}
+
 TEST_CASE("a flat buffer agrees with any shape, and no label with any label") {
   expect("clean", {.ranks = 2}, [](Communicator& comm) {
     Array data = comm.rank() == 0 ? comm.zeros<float>({2, 3}) : comm.zeros<float>({6});
@@ -220,7 +233,7 @@ TEST_CASE("a buffer that is changed or freed before its wait is written in fligh
 TEST_CASE("buffers overlap within a call, or within a batch") {
   expect("overlapping-buffers 0,1@A", {.ranks = 2}, [](Communicator& comm) {
     Floats values(4);
-    comm.all_reduce({&values[0], 3}, {&values[1], 3}).wait();  // A
+    comm.all_reduce({values.data(), 3}, {values.data() + 1, 3}).wait();  // A
   });
   expect("overlapping-buffers 0,1@B 0,1@A", {.ranks = 2}, [](Communicator& comm) {
     Floats values(4);

@@ -51,7 +51,7 @@ Run expect(const std::string& expected, const Words& script, const Words& option
 
 TEST_CASE("never-written memory from malloc and new is found, with the allocation's line") {
   for (const std::string script :
-       {"malloc", "aligned_alloc", "realloc", "new", "make_unique", "reserve"}) {
+       {"malloc", "aligned_alloc", "memalign", "realloc", "new", "make_unique", "reserve"}) {
     expect("uninitialized-data 0,1@reduce from " + (KNOWS_HEAP_LINES ? script : "?"), {script});
   }
 }
@@ -59,6 +59,8 @@ TEST_CASE("never-written memory from malloc and new is found, with the allocatio
 TEST_CASE("heap memory that was written is no finding, nor is the padding of a struct") {
   expect("clean", {"written_memory"});
 }
+
+TEST_CASE("marking never overwrites what a program wrote") { expect("clean", {"uses_slack"}); }
 
 TEST_CASE("threads may each drive a group") { expect("clean", {"thread_per_group"}); }
 

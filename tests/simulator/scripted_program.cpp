@@ -1,7 +1,10 @@
 // A program for `rankwise sim`, which acts out the script named by its argument.
+#include <malloc.h>
+
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -43,6 +46,22 @@ void from_aligned_alloc(Communicator& comm) {
   void* totals = std::aligned_alloc(64, length * sizeof(std::int32_t));  // aligned_alloc
   add_and_reduce(comm, static_cast<std::int32_t*>(totals));
   std::free(totals);
+}
+
+void from_memalign(Communicator& comm) {
+  void* totals = memalign(64, length * sizeof(float));  // memalign
+  add_and_reduce(comm, static_cast<float*>(totals));
+  std::free(totals);
+}
+
+// A program may write all that `malloc_usable_size` grants, and `realloc` must keep it.
+void uses_slack(Communicator&) {
+  auto* text = static_cast<char*>(std::malloc(9));
+  const std::string written(malloc_usable_size(text), 'x');
+  std::memcpy(opaque(text), written.data(), written.size());
+  auto* grown = static_cast<char*>(std::realloc(opaque(text), 1000));
+  if (written.compare(0, written.size(), opaque(grown), written.size()) != 0) std::abort();
+  std::free(grown);
 }
 
 void from_realloc(Communicator& comm) {
@@ -139,7 +158,7 @@ void waits_for_file(Communicator& comm) {
   int value = 0;
   if (comm.rank() == 0) {
     comm.send({&value, 1}, 1).wait();
-    std::ofstream{argument};
+    std::ofstream(argument) << "sent";
     return;
   }
   Work work = comm.recv({&value, 1}, 0);
@@ -183,6 +202,8 @@ void counts_polls(Communicator& comm) {
 const std::map<std::string, void (*)(Communicator&)> scripts{
     {"malloc", from_malloc},
     {"aligned_alloc", from_aligned_alloc},
+    {"memalign", from_memalign},
+    {"uses_slack", uses_slack},
     {"realloc", from_realloc},
     {"new", from_new},
     {"make_unique", from_make_unique},

@@ -58,7 +58,7 @@ TEST_CASE(
     return [link](Communicator& comm) {
       Communicator twin = comm.split(0).get();
       std::array<int, 2> streams{};
-      const CallOptions first{.stream = &streams[0]};
+      const CallOptions first{.stream = streams.data()};
       const CallOptions second{.stream = &streams[link == Link::shared_stream ? 0 : 1]};
       Floats values{1};
       const Work producer = comm.all_reduce(values, ReduceOp::sum, first);  // A

@@ -76,7 +76,7 @@ class Target {
                !is_chained_on() &&
                set(call_.dtype, call_.dtype == DType::int32 ? DType::int64 : DType::int32);
       case FindingKind::shape_mismatch:
-        return call_.shape.size() == 2 && call_.shape[0] != call_.shape[1] && !is_chained_on() &&
+        return call_.shape.size() == 2 && call_.shape[0] != call_.shape[1] &&
                set(call_.shape, Values{call_.shape[1], call_.shape[0]});
       case FindingKind::reduce_op_mismatch:
         return rw::reduces(op) &&
