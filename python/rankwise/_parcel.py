@@ -58,7 +58,9 @@ class _Pickler(pickle.Pickler):
             return NotImplemented
         module = sys.modules.get(value.__module__)
         # Only the code that pytest has loaded explains its failed assertions.
-        if isinstance(value, FunctionType) and (value is self._root or not _has_name(value, module)):
+        if isinstance(value, FunctionType) and (
+            value is self._root or not _has_name(value, module)
+        ):
             return _reduce_function(value)
         if "<locals>" in value.__qualname__:
             members = {k: v for k, v in vars(value).items() if k not in _MADE_WITH_CLASS}

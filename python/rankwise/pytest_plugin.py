@@ -43,7 +43,9 @@ def _run_ranks(
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )
-        report: dict[str, Any] = json.loads(report_file.read_bytes()) if report_file.exists() else {}
+        report: dict[str, Any] = (
+            json.loads(report_file.read_bytes()) if report_file.exists() else {}
+        )
 
     sys.stdout.write(done.stdout)
     text = ""

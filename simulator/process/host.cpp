@@ -231,26 +231,28 @@ class Host {
     report_.notes.insert(report_.notes.begin(), reasons.begin(), reasons.end());
   }
 
-  // A launcher's own exception only passes on that of a process that it started.
-  [[nodiscard]] Ending root_of(const Ending& failure) const {
-    const std::vector<Ending> strays = server_.stray_failures();
-    const bool has_words = failure.mishap && !failure.mishap->words.cause.empty();
-    return !strays.empty() && (!has_words || strays.front().mishap->intended_rank >= 0)
-               ? strays.front()
-               : failure;
-  }
-
+  // Empty if it is not known. A launcher's own exception only passes on that of its rank.
   [[nodiscard]] std::string cause_of(const Ending& failure) const {
-    return root_of(failure).describe();
+    std::string own = failure.describe();
+    for (const Ending& stray : server_.stray_failures()) {
+      if (stray.describe().empty()) continue;
+      if (own.empty() || stray.mishap->intended_rank >= 0) return stray.describe();
+      return fmt::format("{}; earlier, in a process that it started: {}", own, stray.describe());
+    }
+    return own;
   }
 
   [[noreturn]] void fail_before_start(const Ending& failure) const {
-    const Ending root = root_of(failure);
-    const std::string cause = printable(root.describe());
-    if (root.mishap && root.mishap->is_obstacle) throw Failure(RW_ERROR_SETUP, cause);
-    const bool lacks_rank =
-        run_.options.ranks == 0 &&
-        (cause.find("RANK") != std::string::npos || cause.find("WORLD_SIZE") != std::string::npos);
+    std::vector<Ending> failures = server_.stray_failures();
+    std::erase_if(failures, [](const Ending& stray) { return stray.mishap->intended_rank < 0; });
+    failures.insert(failures.begin(), failure);
+    for (const Ending& one : failures) {
+      if (one.mishap && one.mishap->is_obstacle)
+        throw Failure(RW_ERROR_SETUP, printable(one.describe()));
+    }
+    const std::string cause = printable(cause_of(failure));
+    const auto names = [&](const char* variable) { return cause.find(variable) != cause.npos; };
+    const bool lacks_rank = run_.options.ranks == 0 && (names("RANK") || names("WORLD_SIZE"));
     fail(RW_ERROR_SETUP, "the program {} before any rank reached the simulator{}{}",
          failure.exit.describe(), cause.empty() ? "; its output should say why" : ": " + cause,
          lacks_rank ? "; give -n N to start N ranks" : "");

@@ -4,7 +4,8 @@ target_link_libraries(scripted_rank PRIVATE rankwise)
 set_target_properties(scripted_rank PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/tests")
 
-rankwise_test(launch SOURCES ending_test.cpp output_test.cpp run_test.cpp usage_test.cpp)
+rankwise_test(launch
+  SOURCES ending_test.cpp output_test.cpp run_test.cpp sim_launcher_test.cpp usage_test.cpp)
 set_source_files_properties(usage_test.cpp PROPERTIES
   COMPILE_DEFINITIONS "VERSION=\"${PROJECT_VERSION}\"")
 add_dependencies(launch_test rankwise_cli scripted_rank)

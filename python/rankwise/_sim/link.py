@@ -104,6 +104,10 @@ def is_watched() -> bool:
     return _process.is_watched
 
 
+def has_claimed() -> bool:
+    return _process.has_claimed
+
+
 def begin() -> None:
     """Call it once in a new interpreter."""
     patching.wrap(threading.Thread, "start")(_start_thread)

@@ -1,5 +1,6 @@
 """Follows a program into the processes that it starts."""
 
+import contextlib
 import os
 import sys
 import traceback
@@ -63,10 +64,13 @@ def _bootstrap(bootstrap: Callable[..., int], process: Any, *args: Any, **kwargs
         try:
             run()
         except SystemExit as leaving:
-            # PyTorch keeps the traceback for the launcher, which is stopped before it prints it.
-            hidden = leaving.__context__ if is_from_torch else None
-            if hidden is not None and endings.obstacle_in(hidden) is None:
-                traceback.print_exception(hidden)
+            # PyTorch leaves the traceback in a file, for a launcher that is stopped first.
+            hidden = leaving.__context__
+            if is_from_torch and hidden is not None and link.has_claimed():
+                with contextlib.suppress(OSError, IndexError, TypeError):
+                    os.unlink(process._args[3])
+                if endings.obstacle_in(hidden) is None:
+                    traceback.print_exception(hidden)
             raise
         except BaseException as error:
             if not link.is_watched():

@@ -12,7 +12,9 @@ import os
 import re
 import struct
 import sys
+import tokenize
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from rankwise._sim.patching import HookMoved
@@ -22,6 +24,13 @@ _EARLY_SETTINGS = re.compile(r"""["'](PY)?(TORCH|OMP_|MKL_|OPENBLAS_|ATEN_|KMP_|
 # These import the compiler on first use, which takes as long as PyTorch itself.
 _NEEDS_COMPILER = re.compile(r"optim|Parallel|fsdp|compile|checkpoint|distributed\.tensor")
 _COMPILER = "torch._dynamo"
+# Any other package is taken to use PyTorch.
+_WITHOUT_TORCH = {*sys.stdlib_module_names, "numpy", "rankwise", ""}
+
+
+class _Step(NamedTuple):
+    text: str  # from the import before
+    module: str  # empty if this imports nothing from outside the program
 
 
 class _Sibling(NamedTuple):
@@ -51,39 +60,52 @@ def fork_siblings() -> None:
         os.close(sibling.errors)
 
 
-def modules_to_preload(source: str) -> list[str]:
-    """What the script would import of PyTorch, and nothing if it must come first."""
+def modules_to_preload(script: str) -> list[str]:
+    """What the script would import of PyTorch, and nothing if some of the script must run first."""
+    steps = list(_imports_of(script, os.path.dirname(os.path.realpath(script)), set()))
+    packages = [step.module.partition(".")[0] for step in steps]
+    others = [i for i, name in enumerate(packages) if name not in _WITHOUT_TORCH | {"torch"}]
+    if "torch" not in packages and not others:
+        return []
+    first = packages.index("torch") if "torch" in packages else others[-1]
+    if any(_EARLY_SETTINGS.search(step.text) for step in steps[: first + 1]):
+        return []
+    modules = ["torch", *(step.module for step in steps if step.module.startswith("torch."))]
+    if others or any(_NEEDS_COMPILER.search(step.text) for step in steps):
+        modules.append(_COMPILER)
+    return modules
+
+
+def _imports_of(path: str, folder: str, seen: set[str]) -> Iterator[_Step]:
+    """In the order of the text, and through the modules that lie beside the script."""
+    if path in seen or not os.path.isfile(path):
+        return
+    seen.add(path)
+    with tokenize.open(path) as file:
+        source = file.read()
     imports: list[tuple[int, str]] = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             imports += [(node.lineno, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            imports.append((node.lineno, node.module or "."))
-    known = {*sys.stdlib_module_names, "numpy"}
-    imports = [(line, name) for line, name in imports if name.partition(".")[0] not in known]
-    if not imports:
-        return []
-    of_torch = [(line, name) for line, name in imports if name.partition(".")[0] == "torch"]
-    first_line = min(of_torch)[0] if of_torch else max(imports)[0]
-    if _EARLY_SETTINGS.search("\n".join(source.splitlines()[:first_line])):
-        return []
-    modules = ["torch", *(name for _, name in sorted(of_torch))]
-    if len(of_torch) < len(imports) or _NEEDS_COMPILER.search(source):
-        modules.append(_COMPILER)
-    return modules
+            imports.append((node.lineno, node.module or ""))
+    lines, start = source.split("\n"), 0
+    for line, module in sorted(imports):
+        beside = os.path.join(folder, module + ".py")
+        yield _Step("\n".join(lines[start:line]), "" if os.path.isfile(beside) else module)
+        yield from _imports_of(beside, folder, seen)
+        start = line
+    yield _Step("\n".join(lines[start:]), "")
 
 
 def _preload() -> None:
-    modules = ["torch", _COMPILER]
-    if sys.argv[0] != "-m":
-        try:
-            with open(sys.argv[0], encoding="utf-8-sig", errors="replace") as script:
-                source = script.read() if script.seekable() else ""
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                modules = modules_to_preload(source)
-        except (OSError, SyntaxError, ValueError):
-            return  # Python says so when it reads the script.
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            is_module = sys.argv[0] == "-m"
+            modules = ["torch", _COMPILER] if is_module else modules_to_preload(sys.argv[0])
+    except (OSError, SyntaxError, ValueError):
+        return  # Python says so when it gets there.
     if not modules or importlib.util.find_spec("torch") is None:
         return
     gc.disable()
