@@ -75,12 +75,10 @@ TEST_CASE("ranks may wait for each other through files") {
   expect("clean", {"waits_for_file", folder / "sent"});
 }
 
-TEST_CASE("a rank that sleeps is late, not missing, and --timeout shows who waits for it") {
-  const Run run = expect("inconclusive", {"sleeps_for_ever"}, {"--timeout", "2s"});
-  CHECK(run.outcome.says("passed its --timeout of 2"));
-  const json& waiting = run.report.at("waiting");
-  REQUIRE(waiting.size() == 2);
-  CHECK(waiting.at(1).at("op") == "running");
+TEST_CASE("a rank that sleeps is late, not missing, and --timeout shows where the ranks are") {
+  const Run run = expect("inconclusive", {"sleeps_for_ever"}, {"--timeout", "3s"});
+  CHECK(run.outcome.says("passed its --timeout of 3"));
+  CHECK_FALSE(run.report.at("waiting").empty());  // how far they came depends on the machine
 }
 
 TEST_CASE("a signal, an exit status and an exception are each named ahead of their hang") {

@@ -168,7 +168,7 @@ void waits_for_file(Communicator& comm) {
 
 void sleeps_for_ever(Communicator& comm) {
   while (comm.rank() == 1) std::this_thread::sleep_for(1h);
-  comm.barrier().wait();  // barrier
+  comm.barrier().wait();
 }
 
 void ends_badly(Communicator& comm) {
