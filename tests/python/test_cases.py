@@ -2,12 +2,14 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 CASES = Path(__file__).parent / "cases"
-FINDING_PAGES = sorted((Path(__file__).parents[2] / "docs/findings").glob("*.md"))
+ROOT = Path(__file__).parents[2]
+FINDING_PAGES = sorted((ROOT / "docs/findings").glob("*.md"))
 
 
 def cases(*, faulty):
@@ -42,6 +44,13 @@ def test_keeping_going_reproduces_the_bits_that_the_user_saw(simulate):
     run = simulate(CASES / "founding/broadcast_into_empty.py", options=["--keep-going"])
     run.assert_finds("dtype-mismatch")
     assert "rank 1 holds tensor([1.4013e-45, 0.0000e+00, 2.8026e-45]" in run.output
+
+
+def test_the_readme_shows_the_real_report(simulate, tmp_path):
+    shown = re.search(r"```console\n.*?\n(.*?)replay:", (ROOT / "README.md").read_text(), re.DOTALL)
+    script = shutil.copy(ROOT / "examples/pytorch/train.py", tmp_path)
+    assert shown.group(1) in simulate(Path(script), ranks=4).output
+    simulate(Path(script), "--fixed", ranks=4).assert_clean()
 
 
 @pytest.mark.parametrize("page", FINDING_PAGES, ids=lambda page: page.stem)
