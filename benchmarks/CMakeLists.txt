@@ -1,6 +1,8 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/benchmarks")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/benchmarks")
 add_custom_target(benchmarks)
+# GCC would copy the inputs with a string instruction, which is slower than the C library.
+add_compile_options(-fno-builtin-memcpy)
 
 add_executable(fiber_all_reduce fiber_all_reduce.cpp)
 rankwise_configure(fiber_all_reduce)

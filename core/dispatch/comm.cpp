@@ -7,19 +7,18 @@
 #include "dispatch/operation.hpp"
 #include "dispatch/progress.hpp"
 #include "rendezvous/rendezvous.hpp"
-#include "support/fork.hpp"
 
 namespace rw {
 
 Comm::Comm(Seat seat)
     : backend_(*seat.job->backend),
-      transport_(backend_,
-                 [this] {
-                   if (lanes_) lanes_->fail_unmatched();
-                 }),
       generation_(fork_generation()),
       seat_(std::move(seat)),
-      lanes_(backend_.direct() ? nullptr : std::make_unique<Lanes>(*this)) {}
+      transport_(backend_, [this] {
+        if (lanes_) lanes_->fail_unmatched();
+      }) {
+  if (!backend_.direct()) lanes_ = std::make_unique<Lanes>(*this);
+}
 
 Comm::~Comm() {
   if (!unseen_) return;
@@ -79,17 +78,10 @@ void Comm::close() {
   seat_.store.reset();
 }
 
-bool Comm::inherited() const { return generation_ != fork_generation(); }
-
 void Comm::require_own_process() const {
   if (!inherited()) return;
   fail(RW_ERROR_INVALID_ARGUMENT,
        "this communicator belongs to the process that forked this one; use it there only");
-}
-
-void Comm::require_usable() const {
-  require_own_process();
-  transport_.throw_if_failed();
 }
 
 void Comm::start(Operation& operation) {

@@ -10,6 +10,7 @@
 #include "analysis/group.hpp"
 #include "dispatch/transport.hpp"
 #include "rankwise/rankwise.h"
+#include "support/fork.hpp"
 
 struct rw_comm {};
 
@@ -69,9 +70,12 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
   [[nodiscard]] Transport& transport() const { return transport_; }
 
   /// Whether this is the copy that a forked child inherited.
-  [[nodiscard]] bool inherited() const;
+  [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }
   void require_own_process() const;
-  void require_usable() const;
+  void require_usable() const {
+    if (inherited()) require_own_process();
+    transport_.throw_if_failed();
+  }
 
   /// Numbers the operation and starts it. It is completed unless this throws.
   void start(Operation& operation);
@@ -95,15 +99,16 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
   void connect();
   void close();
 
+  // What every call uses comes first, so that it takes few cache lines.
   const Backend& backend_;
-  mutable Transport transport_;
   unsigned generation_;
   std::atomic<bool> has_unseen_ = false;
   std::uint64_t collectives_ = 0;
   rw_counters counters_{};
   Seat seat_;
-  std::shared_ptr<Comm> self_;    // the user's reference
   std::unique_ptr<Lanes> lanes_;  // null for a direct backend
+  mutable Transport transport_;
+  std::shared_ptr<Comm> self_;  // the user's reference
   rw_store plugin_store_{};
   std::unordered_map<int, std::uint64_t> sends_, recvs_;
   std::uint64_t children_ = 0;

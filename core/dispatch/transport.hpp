@@ -64,14 +64,14 @@ class Transport {
   void drain();
   void stop_plugin();
 
+  rw_group* group_ = nullptr;
+  std::atomic<bool> failed_ = false;
   const Backend& backend_;
   std::function<void()> on_failure_;
-  rw_group* group_ = nullptr;
   std::recursive_mutex mutex_;
   int depth_ = 0;
   std::vector<std::coroutine_handle<>> ready_;
   std::optional<Failure> failure_;
-  std::atomic<bool> failed_ = false;
   bool open_ = false;
   bool must_stop_ = false;
 };

@@ -20,6 +20,14 @@ constexpr std::uint64_t most_bytes = std::numeric_limits<std::ptrdiff_t>::max();
   throw failure;  // NOLINT(misc-throw-by-value-catch-by-reference)
 }
 
+// In halves, since GCC copies the whole with a string instruction that is slow to start.
+void copy(const rw_op& from, rw_op& to) {
+  constexpr std::size_t half = offsetof(rw_op, input_counts);
+  std::memcpy(&to, &from, half);
+  std::memcpy(reinterpret_cast<char*>(&to) + half, reinterpret_cast<const char*>(&from) + half,
+              sizeof to - half);
+}
+
 void validate_shape(rw_buffer& buffer, const char* role) {
   if (buffer.ndim == 0) {
     buffer.shape = nullptr;
@@ -293,9 +301,10 @@ void refuse(Comm& comm, const rw_op& op, const Failure& reason) {
                                                      where, reason.what())));
 }
 
-rw_op validated(Comm& comm, const rw_op& described) {
+[[gnu::flatten]] rw_op validated(Comm& comm, const rw_op& described) {
   comm.require_usable();
-  rw_op op = described;
+  rw_op op;
+  copy(described, op);
   op.struct_size = sizeof op;
   try {
     validate(comm, op);

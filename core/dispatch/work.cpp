@@ -67,7 +67,9 @@ Work::Handle Work::start(Comm& comm, const rw_op& call) {
 }
 
 void Work::start_operations() {
-  pending_.store(operations_.size() + 1, std::memory_order_relaxed);
+  // One operation is its own count. Otherwise an extra one lasts until all have been started.
+  const bool is_single = operations_.size() == 1;
+  pending_.store(is_single ? 1 : operations_.size() + 1, std::memory_order_relaxed);
   batch_ = ++batches_started;
   const bool bracketed =
       operations_.size() > 1 && backend()->direct() && backend()->table.begin_batch != nullptr;
@@ -82,7 +84,7 @@ void Work::start_operations() {
   if (bracketed) {
     if (const ErrorPtr error{backend()->table.end_batch()}) fail_communicators(*error);
   }
-  operation_ended();  // the extra count, which kept it from ending early
+  if (!is_single) operation_ended();
 }
 
 void Work::operation_ended() {
@@ -92,7 +94,11 @@ void Work::operation_ended() {
 }
 
 void Work::release() {
-  if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+  // The last owner needs no atomic update.
+  if (references_.load(std::memory_order_acquire) == 1 ||
+      references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    delete this;
+  }
 }
 
 const Backend* Work::backend() const {
@@ -134,15 +140,14 @@ std::optional<std::size_t> Work::await_any(std::span<Work* const> works,
   }
 
   const auto any_ended = [&] { return first_ended(works).has_value(); };
-  const nanoseconds limit = timeout.value_or(timeout_of(most_urgent));
   const Backend& backend = *most_urgent->backend();
   if (backend.table.wait != nullptr) {
     wait_in_plugin(backend, works, timeout, site);
+    if (const auto index = first_ended(works); index || timeout) return index;
     // The wait of another thread may have covered this work, and be completing it just now.
-    if (!timeout && !any_ended()) block_until(any_ended, limit);
-  } else {
-    block_until(any_ended, limit);
   }
+  const nanoseconds limit = timeout.value_or(timeout_of(most_urgent));
+  block_until(any_ended, limit);
   if (!timeout && !any_ended()) {
     most_urgent->fail_communicators(timed_out(limit));
     block_until(any_ended, nanoseconds::max());

@@ -71,8 +71,8 @@ class Work final : public rw_work, public Recycled {
   std::atomic<std::size_t> pending_ = 0;
   bool concluded_ = false;
   std::uint64_t batch_ = 0;
-  Helpers helpers_;
   SmallVector<Operation> operations_;
+  Helpers helpers_;
 };
 
 }  // namespace rw

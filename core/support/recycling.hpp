@@ -17,6 +17,7 @@ class Recycler {
     Block* block = shelves.by_lines[lines];
     shelves.by_lines[lines] = block->next;
     shelves.room += lines;
+    __builtin_prefetch(block->next);
     return block;
   }
 

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <iterator>
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 #include "support/recycling.hpp"
@@ -24,7 +25,7 @@ class SmallVector {
   SmallVector(std::initializer_list<T> values) : SmallVector(values.begin(), values.end()) {}
   SmallVector(const SmallVector& other) : SmallVector(other.begin(), other.end()) {}
   SmallVector(SmallVector&& other) noexcept : SmallVector() { take(other); }
-  ~SmallVector() { destroy(); }
+  [[gnu::always_inline]] ~SmallVector() { destroy(); }
 
   SmallVector& operator=(SmallVector other) noexcept {
     destroy();
@@ -56,8 +57,14 @@ class SmallVector {
   template <class... Arguments>
   T& emplace_back(Arguments&&... arguments) {
     if (end_ == limit_) grow();
-    new (static_cast<void*>(end_)) T(std::forward<Arguments>(arguments)...);
-    return *end_++;
+    T* const last = end_;
+    if constexpr (std::is_aggregate_v<T>) {
+      new (static_cast<void*>(last)) T{std::forward<Arguments>(arguments)...};
+    } else {
+      new (static_cast<void*>(last)) T(std::forward<Arguments>(arguments)...);
+    }
+    end_ = last + 1;
+    return *last;
   }
 
   void push_back(const T& value) { emplace_back(value); }
@@ -79,7 +86,7 @@ class SmallVector {
   }
 
   void pop_back() { truncate(end_ - 1); }
-  void clear() { truncate(begin_); }
+  [[gnu::always_inline]] void clear() { truncate(begin_); }
   void erase(T* element) { truncate(std::move(element + 1, end_, element)); }
 
   /// Asks once about each element, in order.
@@ -97,12 +104,16 @@ class SmallVector {
  private:
   [[nodiscard]] std::size_t capacity() const { return static_cast<std::size_t>(limit_ - begin_); }
 
-  void truncate(T* new_end) { std::destroy(new_end, std::exchange(end_, new_end)); }
-
-  void destroy() {
-    std::destroy(begin_, end_);
-    if (begin_ != inline_) RecyclingAllocator<T>().deallocate(begin_, capacity());
+  [[gnu::always_inline]] void truncate(T* new_end) {
+    std::destroy(new_end, std::exchange(end_, new_end));
   }
+
+  [[gnu::always_inline]] void destroy() {
+    std::destroy(begin_, end_);
+    if (begin_ != inline_) free_storage();
+  }
+
+  [[gnu::noinline]] void free_storage() { RecyclingAllocator<T>().deallocate(begin_, capacity()); }
 
   void forget_storage() {
     begin_ = end_ = inline_;
@@ -123,8 +134,12 @@ class SmallVector {
   // This one is empty, and uses its own storage.
   void take(SmallVector& other) noexcept {
     if (other.begin_ == other.inline_) {
-      end_ = std::uninitialized_move(other.begin_, other.end_, begin_);
-      return other.clear();
+      if (other.empty()) return;
+      const std::size_t count = Inline == 1 ? 1 : other.size();
+      end_ = std::uninitialized_move_n(other.inline_, count, inline_).second;
+      std::destroy_n(other.inline_, count);
+      other.end_ = other.inline_;
+      return;
     }
     begin_ = other.begin_;
     end_ = other.end_;

@@ -4,6 +4,7 @@
 #include "analysis/matching.hpp"
 #include "kernels/reduce.hpp"
 #include "support/parts.hpp"
+#include "support/prefetch.hpp"
 
 namespace rw::sim {
 namespace {
@@ -32,8 +33,10 @@ SharedPayload combine(Ops ops) {
     const std::uint64_t count = bytes / call.type.size;
     std::byte* values = &result->bytes[at];
     std::copy_n(&first.bytes[at], bytes, values);
-    for (const OpPtr& op : ops.subspan(1)) {
-      reduce(call.type.dtype, call.reduce, values, values, &op->input->bytes[at], count);
+    for (std::size_t rank = 1; rank < ops.size(); ++rank) {
+      if (rank + 2 < ops.size())
+        prefetch(&ops[rank + 2]->input->bytes[at], std::min<std::size_t>(bytes, 256));
+      reduce(call.type.dtype, call.reduce, values, values, &ops[rank]->input->bytes[at], count);
     }
     if (call.reduce == RW_AVG) divide(call.type.dtype, values, count, static_cast<int>(ops.size()));
   }

@@ -9,7 +9,9 @@ bool writes_any_of(const Footprint& writer, const Footprint& other) {
   return writer.writes(other.written[0]) || writer.writes(other.written[1]);
 }
 
-Finding conflict(const Op& op, const Op& pending) {
+}  // namespace
+
+Finding explain_conflict(const Op& op, const Op& pending) {
   const char* name = op.call.name();
   const char* other = pending.call.name();
   FindingKind kind = FindingKind::overlapping_buffers;
@@ -35,8 +37,6 @@ Finding conflict(const Op& op, const Op& pending) {
   return finding;
 }
 
-}  // namespace
-
 void mark_ancestors(const Op& from, std::uint64_t visit) {
   SmallVector<const Op*> unexplored;
   for (const Op* op = &from;; op = unexplored.back(), unexplored.pop_back()) {
@@ -49,8 +49,8 @@ void mark_ancestors(const Op& from, std::uint64_t visit) {
   }
 }
 
-std::optional<Finding> check_memory(Op& op, std::uint64_t visit) {
-  std::optional<Finding> finding;
+const Op* check_memory(Op& op, std::uint64_t visit) {
+  const Op* conflict = nullptr;
   bool has_walked = false;
   const auto is_ordered_after = [&](const OpPtr& earlier) {
     if (earlier->batch == op.batch) return false;
@@ -64,14 +64,14 @@ std::optional<Finding> check_memory(Op& op, std::uint64_t visit) {
     const bool feeds = theirs.writes(op.memory.input);
     if (!feeds && !op.memory.writes(theirs.input) && !writes_any_of(op.memory, theirs)) continue;
     if (!is_ordered_after(*newest)) {
-      if (!finding) finding = conflict(op, **newest);
+      if (conflict == nullptr) conflict = newest->get();
       continue;
     }
     if (feeds) op.sources.push_back(*newest);
     // Anything older that shares this memory was checked against that operation.
     if (theirs.writes_all_of(op.memory.input) && theirs.writes_all_of(op.memory.output)) break;
   }
-  return finding;
+  return conflict;
 }
 
 }  // namespace rw::sim

@@ -3,6 +3,7 @@
 #include "engine/data.hpp"
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
+#include "support/prefetch.hpp"
 
 namespace rw::sim {
 namespace {
@@ -99,8 +100,9 @@ void Engine::on(Thread& thread, Issue& request) {
   }
   order(batch);
   for (const OpPtr& op : batch) {
-    if (auto finding = check_memory(*op, ++visits_)) {
-      if (ledger_.record(std::move(*finding), thread.clock)) thread.state = Thread::State::halted;
+    const Op* rival = check_memory(*op, ++visits_);
+    if (rival != nullptr && ledger_.record(explain_conflict(*op, *rival), thread.clock)) {
+      thread.state = Thread::State::halted;
     }
     process.pending.push_back(op);
   }
@@ -251,10 +253,13 @@ void Engine::hold(Meeting& meeting) {
     }
     compute_outputs(meeting);
   }
-  for (const OpPtr& op : meeting.ops) {
+  for (OpPtr& op : meeting.ops) {
+    constexpr std::ptrdiff_t ahead = 4;
+    if (&meeting.ops.back() - &op >= ahead) prefetch((&op)[ahead].get());
     op->meeting = nullptr;
     op->input.reset();
     if (!op->ended) end(*op, time);
+    op.reset();  // while it is in the cache
   }
   meeting.group->meetings.erase(meeting.position);
 }

@@ -159,11 +159,11 @@ struct Process {
   bool ended = false;
   std::list<Thread> threads;
   SmallVector<OpPtr> pending;  // issued and not delivered, in order
-  std::map<std::uintptr_t, Stream> streams;
-
-  Time clock = 0;  // the latest of its threads'
+  Time clock = 0;              // the latest of its threads'
   const char* last_call = nullptr;
   rw_site last_site{};
+
+  std::map<std::uintptr_t, Stream> streams;
   std::optional<Join> joining;
   LastWords last_words;
   std::optional<std::pair<Finding, Time>> dropped_work;

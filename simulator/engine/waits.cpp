@@ -35,7 +35,7 @@ void Engine::on(Thread& thread, Wait& request) {
     for (const OpPtr& op : thread.process->pending) {
       if (op->batch == batch) thread.awaited.push_back(op);
     }
-    thread.choices.push_back({begin, thread.awaited.size()});
+    thread.choices.emplace_back(begin, thread.awaited.size());
   }
   const auto draw = [&](const Thread::Choice& choice) -> std::uint64_t {
     if (choice.begin == choice.end) return 0;  // another thread has just been given it
@@ -125,7 +125,7 @@ void Engine::deliver(Thread& thread, const Thread::Choice& choice) {
   }
   thread.process->pending.erase_if([&](const OpPtr& op) {
     if (op->visit != visit) return false;
-    thread.reply.deliveries.push_back({op->ticket, op->output, op->failure});
+    thread.reply.deliveries.emplace_back(op->ticket, op->output, op->failure);
     retire(*op);
     return true;
   });
@@ -134,8 +134,10 @@ void Engine::deliver(Thread& thread, const Thread::Choice& choice) {
 void Engine::retire(Op& op) {
   op.delivered = true;
   op.after.clear();
+  Member& member = op.group->member(op.member.rank);
+  member.queue.erase_if([&](const OpPtr& queued) { return queued == &op; });  // frees its output
   if (!is_transfer(op.call.kind)) return;
-  auto& lanes = op.group->member(op.member.rank).lanes;
+  auto& lanes = member.lanes;
   const auto lane = lanes.find({op.call.kind, op.call.peer, op.call.tag});
   if (lane != lanes.end() && lane->second.front().get() == &op) lanes.erase(lane);
 }

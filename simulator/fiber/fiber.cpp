@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "support/failure.hpp"
+#include "support/prefetch.hpp"
 
 // AddressSanitizer must be told of each switch. These are null unless the program uses it, which it
 // may without this library being built with it.
@@ -98,11 +99,9 @@ void Fiber::switch_to(Fiber& next) {
 }
 
 void Fiber::prefetch() const {
-  constexpr std::ptrdiff_t line = 64;
   constexpr std::ptrdiff_t most = 4096;
-  const std::ptrdiff_t bytes = std::min(outermost_frame_ - innermost_frame_, most);
-  for (std::ptrdiff_t at = 0; at < bytes; at += line)
-    __builtin_prefetch(innermost_frame_ + at - 2 * line);
+  rw::prefetch(innermost_frame_,
+               static_cast<std::size_t>(std::min(outermost_frame_ - innermost_frame_, most)));
 }
 
 }  // namespace rw::sim

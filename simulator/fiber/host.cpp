@@ -5,6 +5,7 @@
 #include "fiber/fiber.hpp"
 #include "launch/layout.hpp"
 #include "rank/caller.hpp"
+#include "support/prefetch.hpp"
 
 namespace rw::sim {
 namespace {
@@ -16,6 +17,9 @@ constexpr std::uint64_t requests_between_checks = 1 << 20;
 constexpr std::uint64_t most_idle_nudges = 10'000;
 constexpr std::uint64_t requests_a_turn = 1024;
 constexpr int most_requests_after_stop = 1000;
+
+constexpr std::size_t most_processes_in_cache = 256;
+constexpr std::size_t prefetch_stages = 3;
 
 class Host;
 
@@ -32,17 +36,20 @@ class FiberProcess final : public Caller {
   void stop();
 
   [[nodiscard]] bool ended() const { return fiber_.ended(); }
-  void prefetch() const { fiber_.prefetch(); }
+
+  /// With thousands of ranks, nothing of a process stays in the cache between its turns. Each stage
+  /// starts to load what the one before has led to.
+  void prefetch(std::size_t stage) const;
 
  private:
   Fiber& run();
   void suspend();
 
+  bool stopped_ = false;
   Host& host_;
   Thread& thread_;
-  Fiber fiber_;
-  bool stopped_ = false;
   std::uint64_t requests_ = 0;  // in this turn, or since it was stopped
+  Fiber fiber_;
 };
 
 thread_local FiberProcess* running = nullptr;
@@ -73,7 +80,11 @@ class Host {
     if (runnable.empty() || requests >= requests_between_checks) return own_turn();
     FiberProcess* next = runnable.front();
     runnable.pop_front();
-    if (runnable.size() > 200) runnable.front()->prefetch();
+    if (processes_.size() > most_processes_in_cache) {
+      for (std::size_t turn = 0; turn < std::min(prefetch_stages, runnable.size()); ++turn) {
+        runnable[turn]->prefetch(prefetch_stages - turn);
+      }
+    }
     return next->begin_turn();
   }
 
@@ -140,6 +151,20 @@ Fiber& FiberProcess::begin_turn() {
   running = this;
   requests_ = 0;
   return fiber_;
+}
+
+void FiberProcess::prefetch(std::size_t stage) const {
+  if (stage == 1) {
+    rw::prefetch(&session);
+    rw::prefetch(&stopped_, 2 * cache_line_bytes);
+  } else if (stage == 2) {
+    rw::prefetch(session.get());
+    rw::prefetch(&thread_);
+  } else {
+    session->buffers.prefetch();
+    rw::prefetch(thread_.process, 2 * cache_line_bytes);
+    fiber_.prefetch();
+  }
 }
 
 void FiberProcess::suspend() { fiber_.switch_to(stopped_ ? host_.own_turn() : host_.next_turn()); }

@@ -2,13 +2,14 @@
 
 #include "analysis/findings.hpp"
 #include "rank/scan.hpp"
+#include "support/prefetch.hpp"
 
 namespace rw::sim {
 namespace {
 
 Range range_of(const rw_buffer& buffer) { return Range::of(buffer.data, size_in_bytes(buffer)); }
 
-std::shared_ptr<Payload> copy_of(Range range) {
+[[gnu::flatten]] std::shared_ptr<Payload> copy_of(Range range) {
   auto copy = make_payload();
   copy->bytes.append(range.data(), range.data() + range.size());
   return copy;
@@ -87,6 +88,7 @@ void Buffers::freeing(Range range) {
 }
 
 std::optional<std::string> Buffers::overrun(const rw_op& op) const {
+  if (!marks_.has_allocations()) return std::nullopt;
   for (const rw_buffer* buffer : {&op.input, &op.output}) {
     const Range range = range_of(*buffer);
     const auto allocation = range.empty() ? std::nullopt : marks_.allocation_at(range.begin);
@@ -161,8 +163,8 @@ void Buffers::launch(Submission& submission, const rw_op& op, rw_request* reques
     });
   }
   submission.ticket = ++tickets_;
-  in_flight_.push_back({submission.ticket, &op, request, submission.member, world_rank, pattern,
-                        memory, submission.input, std::move(before)});
+  in_flight_.emplace_back(submission.ticket, &op, request, submission.member, world_rank, pattern,
+                          memory, submission.input, std::move(before));
 }
 
 void Buffers::write_output(const InFlight& flight, const Payload* output) {
@@ -173,6 +175,7 @@ void Buffers::write_output(const InFlight& flight, const Payload* output) {
   const Range arrived =
       Range::of(memory.output.data(), output == nullptr ? 0 : output->bytes.size());
   for (const Range written : memory.written) {
+    if (written.empty()) continue;
     if (!arrived.covers(written)) {
       copy_in(written, flight.before ? memory.output : memory.input,
               flight.before ? *flight.before : *flight.input);
@@ -208,6 +211,16 @@ rw_request* Buffers::land(const Delivery& delivery, MaybeFinding& finding) {
   rw_request* const request = flight->request;
   in_flight_.erase(flight);
   return request;
+}
+
+void Buffers::prefetch() const {
+  if (in_flight_.empty()) return;
+  const InFlight& oldest = in_flight_.front();
+  // The core keeps its record of the call around the descriptor.
+  constexpr std::size_t margin = 64;
+  const Range record = Range::of(oldest.op, sizeof(rw_op));
+  rw::prefetch(reinterpret_cast<const void*>(record.begin - margin), record.size() + 2 * margin);
+  rw::prefetch(oldest.input.get());
 }
 
 std::vector<rw_request*> Buffers::drop(std::optional<MemberId> member) {

@@ -63,6 +63,9 @@ class Buffers {
   /// A finding if the copy uses memory that is in flight.
   [[nodiscard]] MaybeFinding check_copy(Range to, Range from, rw_site site) const;
 
+  /// Starts to load what landing the oldest operation will use.
+  void prefetch() const;
+
  private:
   template <class Change>
   void change_around_others(Range range, Change change);

@@ -2,9 +2,8 @@
 
 namespace rw::sim {
 
-Stamp MarkTable::stamp_for(const Blame& blame) {
-  const Key key{blame.pending_call, blame.site.file, blame.site.line, blame.rank};
-  if (latest_ && latest_->first == key) return latest_->second;
+Stamp MarkTable::look_up(const Blame& blame) {
+  const Key key = key_of(blame);
   auto found = stamps_.find(key);
   if (found == stamps_.end()) {
     // Once they run out, the last two are shared and name no line.
@@ -18,7 +17,6 @@ Stamp MarkTable::stamp_for(const Blame& blame) {
     found = stamps_.emplace(key, nth_stamp(ordinal, salt_)).first;
     blames_[found->second] = blame;
   }
-  latest_ = *found;
   return found->second;
 }
 

@@ -51,7 +51,10 @@ class MarkTable {
   /// `heap` may be null.
   MarkTable(std::uint32_t salt, HeapView* heap) : salt_(salt), heap_(heap) {}
 
-  Stamp stamp_for(const Blame& blame);
+  Stamp stamp_for(const Blame& blame) {
+    if (!latest_ || latest_->first != key_of(blame)) latest_ = {key_of(blame), look_up(blame)};
+    return latest_->second;
+  }
 
   [[nodiscard]] UseTracker* use_tracker() const {
     return heap_ != nullptr ? heap_->use_tracker() : nullptr;
@@ -61,6 +64,8 @@ class MarkTable {
     allocations_[allocation.begin] = {allocation.end, stamp};
   }
   void forget(Range allocation) { allocations_.erase(allocation.begin); }
+
+  [[nodiscard]] bool has_allocations() const { return !allocations_.empty(); }
 
   /// The library's allocation in which `address` lies.
   [[nodiscard]] std::optional<Range> allocation_at(std::uintptr_t address) const;
@@ -77,12 +82,17 @@ class MarkTable {
  private:
   using Key = std::tuple<const char*, const char*, std::uint32_t, int>;
 
+  static Key key_of(const Blame& blame) {
+    return {blame.pending_call, blame.site.file, blame.site.line, blame.rank};
+  }
+  Stamp look_up(const Blame& blame);
+
   std::uint32_t salt_;
   HeapView* heap_;
   std::optional<std::pair<Key, Stamp>> latest_;
+  std::map<std::uintptr_t, std::pair<std::uintptr_t, Stamp>> allocations_;
   std::map<Key, Stamp> stamps_;
   std::map<Stamp, Blame> blames_;
-  std::map<std::uintptr_t, std::pair<std::uintptr_t, Stamp>> allocations_;
 };
 
 }  // namespace rw::sim

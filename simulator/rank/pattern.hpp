@@ -36,6 +36,7 @@ constexpr std::byte pattern_byte(std::uint32_t word, std::uintptr_t address) {
 }
 
 inline void fill(Range range, std::uint32_t word) {
+  if (range.empty()) return;
   std::uintptr_t at = range.begin;
   const auto put_byte = [&] { *reinterpret_cast<std::byte*>(at) = pattern_byte(word, at); };
   for (; at < range.end && at % 4 != 0; ++at) put_byte();

@@ -27,21 +27,25 @@ Range aligned_words(Range range) {
 RW_WIDE_VECTORS bool has_suspect_word(Range range, rw_dtype dtype) {
   const Range words = aligned_words(range);
   if (words.empty()) return range.size() >= 4;
-  std::uint32_t hits = 0;
   if (dtype == RW_FLOAT64 && range.begin % 4 == 0) {
+    std::uint32_t hits = 0;
     for (std::size_t i = 0; i < words.size() / 8; ++i) {
       const auto high = static_cast<std::uint32_t>(load<std::uint64_t>(words.begin + 8 * i) >> 32);
       hits |= static_cast<std::uint32_t>((high & float64_exponent) == float64_exponent);
     }
     return hits != 0;
   }
-  const std::uint32_t mask = dtype == RW_FLOAT32 ? float32_exponent : 0xFFB0'0000;
+  // The largest is the mask itself if any word matches, and takes fewer instructions than
+  // comparing.
+  const auto any_word = [&](std::uint32_t flipped, std::uint32_t mask) {
+    std::uint32_t largest = 0;
 #pragma GCC unroll 8
-  for (std::size_t i = 0; i < words.size() / 4; ++i) {
-    const auto word = load<std::uint32_t>(words.begin + 4 * i);
-    hits |= (word & mask) == (mask & 0x7FFF'FFFF) ? ~0U : 0U;
-  }
-  return hits != 0;
+    for (std::size_t i = 0; i < words.size() / 4; ++i) {
+      largest = std::max(largest, (load<std::uint32_t>(words.begin + 4 * i) ^ flipped) & mask);
+    }
+    return largest == mask;
+  };
+  return dtype == RW_FLOAT32 ? any_word(0, float32_exponent) : any_word(0x8000'0000, 0xFFB0'0000);
 }
 
 class Scanner {
