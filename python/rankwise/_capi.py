@@ -2,7 +2,17 @@
 
 import ctypes
 import enum
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from typing import Any
 
 
@@ -109,4 +119,5 @@ def declare_api(library: ctypes.CDLL) -> None:
     declare(library, "rw_batch_free", None, handle)
     declare(library, "rw_work_wait", error, handle, Site)
     declare(library, "rw_work_wait_for", error, handle, c_int64, POINTER(c_int), Site)
+    declare(library, "rw_work_wait_any", error, POINTER(handle), c_size_t, POINTER(c_size_t), Site)
     declare(library, "rw_work_free", None, handle)

@@ -121,3 +121,12 @@ def caller_is_user() -> bool:
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return frame is not None and _classify(frame.f_code.co_filename).is_users
+
+
+def is_inside(function: str) -> bool:
+    """Whether this thread is in that function of torch.distributed."""
+    return any(
+        frame.f_code.co_name == function
+        and frame.f_code.co_filename.endswith("distributed_c10d.py")
+        for frame, _ in _outwards(sys._getframe(1))
+    )

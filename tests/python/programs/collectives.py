@@ -92,6 +92,14 @@ def transfers():
         sender = dist.recv(mine := blank(), src=0)
         assert sender == 0
         same(mine, values(7))
+    if device == "cpu" and rank == 0:
+        senders = [
+            dist.recv(mine := blank(), tag=5) - int(mine[0]) + 1 for _ in range(2 * size - 2)
+        ]
+        assert senders == [0] * len(senders)
+    elif device == "cpu":
+        dist.send(values(rank), dst=0, tag=5)
+        dist.send(values(rank), dst=0, tag=5)
     ring = [dist.P2POp(dist.isend, values(rank), right), dist.P2POp(dist.irecv, blank(), left)]
     for work in dist.batch_isend_irecv(ring):
         work.wait()

@@ -93,6 +93,9 @@ def races():
     weight.sum().backward()  # finds write-in-flight
     work.wait()
 
+    for part in ones.chunk(2):
+        work = dist.all_gather_into_tensor(total, part, async_op=True)  # finds overlapping-buffers
+    work.wait()
     dist.all_to_all_single(same := ones.clone(), same)  # finds overlapping-buffers
     dist.all_gather([same[:4], same[3:7]], ones[:4])  # finds overlapping-buffers
     dist.all_reduce(ones.clone(), async_op=True, group=other_group)  # finds never-waited

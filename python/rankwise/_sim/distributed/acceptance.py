@@ -5,13 +5,25 @@ import itertools
 import torch
 
 from rankwise._capi import Kind
-from rankwise._sim import native
+from rankwise._sim import findings, native
 from rankwise._sim.distributed.calls import BadArgumentError, Call, is_dense
 from rankwise._sim.memory import tensors
+from rankwise._sim.sites import Place
 
 _TRANSFERS = (Kind.SEND, Kind.RECV)
 _TYPES_THAT_NCCL_LACKS = (torch.int16, torch.uint16)
 _FORMATS = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def refuse(name: str, place: Place, reason: str, kind: str = "invalid-argument") -> None:
+    """Reports a wrong call. If the run goes on, it raises as PyTorch would, unless it would not."""
+    row = findings.Row(name, place, f"in {place.via}" if place.via else "")
+    if kind == "overlapping-buffers":
+        note = "a real backend would succeed, with wrong values"
+        findings.report(kind, f"{name} is unsafe: {reason}", [row], note)
+        return
+    findings.report(kind, f"{name} is refused: {reason}", [row], "PyTorch would raise an error")
+    raise ValueError(f"{name} is refused: {reason}")
 
 
 def _is_contiguous(tensor: torch.Tensor) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from rankwise._sim.distributed.communicator import Flight
+from rankwise._sim.distributed.flight import Flight
 from rankwise._sim.patching import wrap
 
 # The flights that owe a future, in order, each with that future and those chained to it.
@@ -39,6 +39,10 @@ def promise(flight: Flight | None, result: object) -> torch.futures.Future[Any]:
     else:
         flight.wait()  # the callbacks are running already
     return future
+
+
+def is_owed_by(flight: Flight) -> bool:
+    return flight in _owing
 
 
 def _sources(future: object) -> list[Flight]:

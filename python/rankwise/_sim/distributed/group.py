@@ -13,9 +13,9 @@ from torch._C._distributed_c10d import Store
 
 from rankwise._capi import Kind
 from rankwise._sim import cuda, sites
-from rankwise._sim.distributed import acceptance
+from rankwise._sim.distributed import acceptance, conflicts
+from rankwise._sim.distributed.acceptance import refuse
 from rankwise._sim.distributed.calls import BadArgumentError, Call, Seat
-from rankwise._sim.distributed.communicator import refuse
 from rankwise._sim.distributed.routes import Routes
 from rankwise._sim.distributed.work import Work
 from rankwise._sim.memory import marks, tensors
@@ -147,8 +147,7 @@ class SimulatedGroup(_ProcessGroup):  # type: ignore[misc]
             self._batch.works.append(work)
             self._batch.device = self._batch.device if device is None else device
         elif calls[0].kind in (Kind.SEND, Kind.RECV):
-            communicator = self.routes.choose_for_lone_transfer(device, calls[0], place)
-            work.flight = communicator.start(calls, place)
+            work.flight = self.routes.start_lone_transfer(calls[0], device, place)
         else:
             work.flight = self.routes.choose(device, place).start(calls, place)
 
@@ -160,6 +159,8 @@ class SimulatedGroup(_ProcessGroup):  # type: ignore[misc]
         whole = Work([tensor for work in batch.works for tensor in work.result()])
         if batch.calls:
             place = sites.here()
+            if place.via == "pipelining":
+                conflicts.part_shared_receives(batch.calls)
             try:
                 communicator = self.routes.choose(batch.device, place, is_batch=True)
             except BadArgumentError as error:
@@ -288,9 +289,12 @@ class SimulatedGroup(_ProcessGroup):  # type: ignore[misc]
     def recv_anysource(self, tensor: Any, tag: int = 0) -> Work:
         if "cpu" not in self.routes.models:
             refuse("recv", sites.here(), "NCCL cannot receive from any source; give src")
-        if self._seat.size != 2:
-            raise cuda.NotSimulated("recv with no src is not simulated in a group of over 2 ranks")
-        return self.recv(tensor, 1 - self._seat.rank, tag)
+        if self._seat.size == 2:
+            return self.recv(tensor, 1 - self._seat.rank, tag)
+        # Blocking here for a sender would invent deadlocks, unless the caller blocks anyway.
+        if not sites.is_inside("recv"):
+            raise cuda.NotSimulated("irecv with no src is not simulated in a group of over 2 ranks")
+        return self.recv(tensor, self.routes.notices.next_sender(tag, sites.here()), tag)
 
     # ---- The rest of the interface ----
 

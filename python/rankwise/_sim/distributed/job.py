@@ -12,7 +12,8 @@ from torch.distributed import distributed_c10d as c10d
 from rankwise._capi import Kind
 from rankwise._sim import cuda, findings, link, native, sites
 from rankwise._sim.distributed.calls import Call, Seat
-from rankwise._sim.distributed.communicator import Communicator, Flight
+from rankwise._sim.distributed.communicator import Communicator
+from rankwise._sim.distributed.flight import Flight
 from rankwise._sim.distributed.group import SimulatedGroup
 from rankwise._sim.distributed.routes import Routes
 from rankwise._sim.memory import tensors

@@ -8,8 +8,11 @@ import torch
 
 from rankwise._capi import Kind
 from rankwise._sim import cuda, findings, link
+from rankwise._sim.distributed import futures
 from rankwise._sim.distributed.calls import BadArgumentError, Call
-from rankwise._sim.distributed.communicator import UNKNOWN_DEVICE, Communicator, Flight
+from rankwise._sim.distributed.communicator import UNKNOWN_DEVICE, Communicator
+from rankwise._sim.distributed.flight import Flight
+from rankwise._sim.distributed.notices import Notices
 from rankwise._sim.sites import Place
 
 
@@ -43,6 +46,7 @@ class Routes:
         self._open: dict[object, Communicator] = {}
         self._lock = threading.Lock()
         self._first_use: Flight | None = None
+        self.notices = Notices(lambda: self._communicator("notices", "ucx"), rank, len(members))
         if bound_device is not None:
             self.choose(bound_device, Place("", 0))
 
@@ -115,21 +119,24 @@ class Routes:
     def _gpu(self, device: int | None) -> int | None:
         return self._gpus[0] if device is None and self._gpus else device
 
-    def choose_for_lone_transfer(
-        self, device: int | None, call: Call, place: Place
-    ) -> Communicator:
-        """May renumber the call's peer."""
-        if self.model_for(device) != "nccl" or self._bound_device is not None:
-            return self.choose(device, place)
+    def start_lone_transfer(self, call: Call, device: int | None, place: Place) -> Flight:
         if not 0 <= call.peer < len(self.members):
             raise BadArgumentError(f"its peer is {call.peer} in a group of {len(self.members)}")
+        if self.model_for(device) != "nccl":
+            notice = self.notices.note(call, place)
+            flight = self.choose(device, place).start([call], place)
+            if notice is not None and not flight.landed:
+                flight.on_landing.append(notice.wait)
+            return flight
+        if self._bound_device is not None:
+            return self.choose(device, place).start([call], place)
         self._place_of(device)
         peer, call.peer = call.peer, int(call.peer > self._rank)
-        return self._communicator("pair", "nccl", self._gpu(device), peer)
+        return self._communicator("pair", "nccl", self._gpu(device), peer).start([call], place)
 
     def pending(self) -> list[Flight]:
         flights = [flight for each in list(self._open.values()) for flight in each.pending]
-        return [flight for flight in flights if flight is not self._first_use]
+        return [flight for flight in flights if not flight.is_bookkeeping]
 
     def finish(self) -> None:
         """Waits for all that is pending, as NCCL's shutdown does."""
@@ -138,7 +145,7 @@ class Routes:
         forgotten = [
             findings.Row(flight.calls[0].name, flight.place)
             for flight in pending
-            if flight.place.via is None and not flight.on_landing
+            if flight.place.via is None and not futures.is_owed_by(flight)
         ]
         for flight in pending:
             flight.wait()

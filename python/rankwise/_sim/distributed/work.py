@@ -6,7 +6,7 @@ import torch
 import torch.distributed as dist
 
 from rankwise._sim.distributed import futures
-from rankwise._sim.distributed.communicator import Flight
+from rankwise._sim.distributed.flight import Flight
 
 
 class Work(dist.Work):
