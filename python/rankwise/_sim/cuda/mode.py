@@ -16,6 +16,7 @@ from rankwise._sim.cuda.routes import HANDLERS, route
 from rankwise._sim.patching import wrap
 
 _find_handler = HANDLERS.get
+_PLAIN_TYPES = (Tensor, Parameter)
 _torch_c: Any = torch._C
 
 
@@ -42,10 +43,10 @@ class _DeviceMode(TorchFunctionMode):
 
         # Nearly every call of a training step ends in this block: plain tensors, first on a GPU.
         if type(result) is Tensor and args:
-            first = args[0]
+            first: Any = args[0]
             if result is first:
                 return result
-            if type(first) is Tensor or type(first) is Parameter:
+            if type(first) in _PLAIN_TYPES:
                 try:
                     device = first.untyped_storage().rankwise_device
                     if device is not None and device >= 0:

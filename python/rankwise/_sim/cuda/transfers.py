@@ -72,7 +72,7 @@ def target_of(func: Function, args: Args, kwargs: Kwargs) -> torch.device | None
     if func not in _factories or kwargs.get("out") is not None:
         return None
     if torch.utils._device.CURRENT_DEVICE is not None:
-        for mode in torch.overrides._get_current_function_mode_stack():  # type: ignore[no-untyped-call]
+        for mode in torch.overrides._get_current_function_mode_stack():
             if isinstance(mode, torch.utils._device.DeviceContext):
                 return devices.parse(mode.device)
     if func in _CONVERTERS and isinstance(_data_of(args, kwargs), Tensor):
