@@ -41,3 +41,18 @@ def test_a_checkpoint_comes_back_on_the_device_that_saved_it(simulate):
         dist.all_reduce(torch.load("step.pt", map_location="cuda"))
         dist.all_reduce(torch.load("step.pt"))  # culprit
     """).assert_finds("device-mismatch")
+
+
+def test_a_script_that_hides_every_gpu_is_told_so(simulate):
+    run = simulate("""
+        import os
+        os.environ["CUDA_VISIBLE_DEVICES"] = "6,7"
+
+        import torch
+        import torch.distributed as dist
+
+        dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+        dist.barrier()
+        dist.destroy_process_group()
+    """)
+    assert "found no GPU, as CUDA_VISIBLE_DEVICES is '6,7'" in run.output

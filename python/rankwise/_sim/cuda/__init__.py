@@ -13,6 +13,7 @@ from rankwise._sim.cuda import (
     autocast,
     batch_norm,
     data_parallel,
+    dtype_gaps,
     legacy_types,
     libraries,
     memory,
@@ -56,6 +57,7 @@ def install(hooks: Hooks) -> None:
     memory.install()
     randomness.install()
     autocast.install()
+    dtype_gaps.install()
     batch_norm.install()
     data_parallel.install()
     serialization.install(hooks)

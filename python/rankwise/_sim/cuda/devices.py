@@ -33,7 +33,7 @@ def visible() -> tuple[int, ...]:
     """The physical device behind each index. It follows the environment until CUDA is used."""
     if _fixed_visible is not None:
         return _fixed_visible
-    count = int(os.environ.get("RANKWISE_DEVICES", _DEFAULT_DEVICE_COUNT))
+    count = _node_count()
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
         return tuple(range(count))
@@ -48,6 +48,17 @@ def visible() -> tuple[int, ...]:
     return tuple(found)
 
 
+def _node_count() -> int:
+    return int(os.environ.get("RANKWISE_DEVICES", _DEFAULT_DEVICE_COUNT))
+
+
+def describe() -> str:
+    """Why the process sees no more devices than it does."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    node = f"the simulated node has {_node_count()} (set by --devices)"
+    return node if listed is None else f"CUDA_VISIBLE_DEVICES is {listed!r} and {node}"
+
+
 def visible_count() -> int:
     return len(visible())
 
@@ -57,7 +68,7 @@ def initialize() -> tuple[int, ...]:
     global _fixed_visible
     if _fixed_visible is None:
         if not visible():
-            raise RuntimeError("No CUDA GPUs are available")
+            raise RuntimeError(f"No CUDA GPUs are available: {describe()}")
         _fixed_visible = visible()
         torch.cuda._initialized = True  # Activation checkpointing reads this flag.
     return _fixed_visible
@@ -80,11 +91,9 @@ def exchange(index: int) -> int:
 
 
 def checked(index: int) -> int:
-    count = len(initialize())
-    if not 0 <= index < count:
+    if not 0 <= index < len(initialize()):
         raise RuntimeError(
-            f"CUDA error: invalid device ordinal\nThe program asked for cuda:{index}, and this "
-            f"process sees {count} simulated device{'s' * (count != 1)}."
+            f"CUDA error: invalid device ordinal: there is no cuda:{index}, as {describe()}"
         )
     return index
 

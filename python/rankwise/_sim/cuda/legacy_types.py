@@ -27,7 +27,7 @@ class _TensorType(type):
         device = devices.physical(kwargs.pop("device", None)) if cls.is_cuda else HOST
         with torch._C.DisableTorchFunction():
             tensor: Tensor = cls.on_cpu(*args, **kwargs)
-            if not (args and isinstance(args[0], Tensor)):  # That would be an alias.
+            if not _is_alias(args):
                 if cls.is_cuda and args and hasattr(args[0], "__array__"):
                     tensor = tensor.clone()
                 placement.set_tag(tensor, device)
@@ -63,9 +63,13 @@ def install() -> None:
     wrap(torch._C, "_set_default_tensor_type")(_set_default_tensor_type)
 
 
+def _is_alias(args: Args) -> bool:
+    return bool(args) and isinstance(args[0], (Tensor, torch.UntypedStorage, torch.TypedStorage))
+
+
 def _init_tensor(tensor: Tensor, *args: Any, **kwargs: Any) -> None:
     """Runs after `torch.Tensor(2, 3)`, which the mode does not see either."""
-    if type(tensor) is Tensor and not (args and isinstance(args[0], Tensor)):
+    if type(tensor) is Tensor and not _is_alias(args):
         with torch._C.DisableTorchFunction():
             placement.tag_new(tensor, placement.tag_for(transfers.default_device()))
 

@@ -1,7 +1,8 @@
-"""Shims for the parts of PyTorch that hand tensors to C++, or run where the mode is off."""
+"""Shims for the libraries that hand tensors to compiled code, or run where the mode is off."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import partial, wraps
@@ -29,6 +30,7 @@ def install(hooks: Hooks) -> None:
         ("DTensor's random operations", "torch.distributed.tensor._random", _patch_dtensor_random),
         ("torch.compile", "torch._dynamo", _patch_compile),
         ("TorchScript", "torch.jit", _patch_torchscript),
+        ("Transformers", "transformers", _patch_transformers),
     ):
         patch_on_import(hooks, feature, module, patch)
 
@@ -131,6 +133,11 @@ def _patch_dtensor_random(random: ModuleType) -> None:
 
 def _patch_compile(dynamo: ModuleType) -> None:
     require(torch.compiler, "set_stance")("force_eager")
+
+
+def _patch_transformers(transformers: ModuleType) -> None:
+    """On seeing a GPU, `from_pretrained` would download compiled CUDA kernels and use them."""
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
 
 
 def _patch_torchscript(jit: ModuleType) -> None:

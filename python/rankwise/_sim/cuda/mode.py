@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
-from rankwise._sim.cuda import placement, transfers, unsupported
+from rankwise._sim.cuda import dtype_gaps, placement, transfers, unsupported
 from rankwise._sim.cuda.hooks import Args, Function, Hooks, Kwargs, Runner
 from rankwise._sim.cuda.routes import HANDLERS, route
 from rankwise._sim.patching import wrap
@@ -30,16 +30,21 @@ class _DeviceMode(TorchFunctionMode):
     ) -> Any:
         if kwargs is None:
             kwargs = {}
+        handler = _find_handler(func)
         try:
-            handler = _find_handler(func)
             if handler is not None:
                 return handler(self._run, func, args, kwargs)
             if "device" in kwargs:
                 return transfers.compute(self._run, func, args, kwargs)
             result = self._run(func, args, kwargs)
-        except NotImplementedError as error:
+        except RuntimeError as error:
+            if handler is _backward or handler is _grad:
+                raise  # It came from an operation further in, and the graph is half used up.
             unsupported.explain_missing_kernel(error, args, kwargs)
-            raise
+            half = dtype_gaps.refused_dtype(error, func, args, kwargs)
+            if half is None:
+                raise
+            return dtype_gaps.widened(half, torch.float32, self._run, func, args, kwargs)
 
         # Nearly every call of a training step ends in this block: plain tensors, first on a GPU.
         if type(result) is Tensor and args:

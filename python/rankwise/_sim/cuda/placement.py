@@ -5,6 +5,7 @@ The tag lives on the storage, so views, `.data` and parameters share it for free
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -40,6 +41,13 @@ def install() -> None:
     storage_type: Any = torch.UntypedStorage
     storage_type.rankwise_device = None
     storage_type.rankwise_pinned = False
+    os.register_at_fork(after_in_child=_forget_gpus)
+
+
+def _forget_gpus() -> None:
+    """A forked child, such as a DataLoader's worker, cannot use its parent's GPUs."""
+    global _last_gpu
+    _last_gpu = None
 
 
 def device_of(tensor: Tensor) -> int | None:

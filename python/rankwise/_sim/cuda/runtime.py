@@ -6,6 +6,7 @@ import os
 import sys
 import uuid
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 import torch.cuda.nccl
@@ -17,6 +18,7 @@ from rankwise._sim.cuda.standins import answer, replace
 
 TOTAL_MEMORY = 80 * 2**30
 
+_CUDA_VERSION = "12.8"
 _NCCL_VERSION = (2, 27, 5)
 
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
@@ -36,6 +38,8 @@ _TOLD_THE_TRUTH = tuple(
         "utils/_triton",
     )
 )
+
+_hooks = Hooks()
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,9 @@ class DeviceProperties:
 
 
 def install(hooks: Hooks) -> None:
+    global _hooks
+    _hooks = hooks
+
     def synchronize(device: DeviceLike = None) -> None:
         devices.initialize()
         hooks.synchronize()
@@ -94,6 +101,7 @@ def install(hooks: Hooks) -> None:
     answer([torch.cuda.nccl], "version", _NCCL_VERSION)
     answer([torch.cuda.nvtx], "range_push range_pop range_start range_end mark", 0)
     answer([torch.cuda.profiler], "start stop")
+    torch.version.cuda = torch.version.cuda or _CUDA_VERSION
     answer([torch.backends.cuda], "is_built", True)
     answer([torch.backends.cudnn], "is_acceptable", False)
     # A program that picks among attention kernels must leave on the one that can do every case.
@@ -103,7 +111,18 @@ def install(hooks: Hooks) -> None:
 def is_available() -> bool:
     caller = sys._getframe(1).f_code.co_filename
     told_the_truth = _TOLD_THE_TRUTH if torch._C._is_torch_function_mode_enabled() else _TORCH
-    return not caller.startswith(told_the_truth) and devices.visible_count() > 0
+    if caller.startswith(told_the_truth):
+        return False
+    if not devices.visible_count():
+        _note_no_device()
+        return False
+    return True
+
+
+@cache
+def _note_no_device() -> None:
+    """Most scripts then fall back on the CPU without a word, and so try none of NCCL's rules."""
+    _hooks.on_note(f"the program found no GPU, as {devices.describe()}")
 
 
 def current_device() -> int:

@@ -32,7 +32,7 @@ def install(hooks: Hooks) -> None:
     patch_on_import(hooks, "Extensions", "torch.utils.cpp_extension", _refuse_cuda_sources)
 
 
-def explain_missing_kernel(error: NotImplementedError, args: Args, kwargs: Kwargs) -> None:
+def explain_missing_kernel(error: RuntimeError, args: Args, kwargs: Kwargs) -> None:
     """Raise `NotSimulated` if `error` is only due to a GPU tensor really being on the CPU."""
     missing = _NO_CPU_KERNEL.match(str(error))
     if missing and placement.device_of_inputs(args, kwargs) != HOST:

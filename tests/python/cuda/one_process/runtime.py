@@ -50,6 +50,7 @@ def check_properties_and_statistics():
     assert torch.cuda.get_device_name(1) == torch.cuda.get_device_properties(1).name
     assert torch.cuda.get_device_capability() == (8, 0)
     assert torch.cuda.is_bf16_supported()
+    assert int(torch.version.cuda.split(".")[0]) >= 11
     assert torch.cuda.nccl.version() > (2, 10)
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()

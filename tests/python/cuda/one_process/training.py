@@ -34,6 +34,15 @@ def check_autocast_has_the_dtypes_of_cuda():
     assert layer(x).dtype == torch.float32
 
 
+def check_dtypes_that_only_cuda_kernels_take():
+    counts = torch.tensor([0, 2, 2], device=1).histc(bins=3, min=0, max=2)
+    assert (counts.tolist(), counts.dtype, device_of(counts)) == ([1, 0, 2], torch.int64, 1)
+    half = torch.ones(1, 1, 2, 2, 2, device=1, dtype=torch.half)
+    pooled = nn.functional.avg_pool3d(half, 2)
+    assert (pooled.item(), pooled.dtype, device_of(pooled)) == (1, torch.half, 1)
+    assert torch.mm(half[0, 0, 0], half[0, 0, 0], out_dtype=torch.float32).dtype == torch.float32
+
+
 def check_grad_scaler_skips_an_overflow():
     layer = nn.Linear(2, 1).cuda()
     optimizer, scaler = torch.optim.SGD(layer.parameters(), 0.1), torch.amp.GradScaler("cuda")
@@ -88,6 +97,8 @@ def check_data_loader():
         for pin in (False, True):
             for (batch,) in DataLoader(data, 2, True, num_workers=workers, pin_memory=pin):
                 assert (device_of(batch), batch.is_pinned()) == (HOST, pin)
+    untagged = [torch.from_dlpack(torch.ones(1).numpy())]
+    assert device_of(next(iter(DataLoader(untagged, num_workers=1)))) == HOST
 
 
 def check_save_and_load():

@@ -42,4 +42,7 @@ trainer = Trainer(
 trainer.train()
 assert trainer.evaluate()["eval_loss"] > 0
 assert trainer.train(resume_from_checkpoint="run/checkpoint-2").global_step == 4
+dist.barrier()
+reloaded = LlamaForCausalLM.from_pretrained("run/checkpoint-4", device_map={"": arguments.device})
+dist.all_reduce(reloaded(tokens.to(reloaded.device)).logits.detach())
 dist.destroy_process_group()
