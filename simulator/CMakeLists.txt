@@ -28,7 +28,8 @@ install(TARGETS rankwise_sim)
 install(DIRECTORY include/ TYPE INCLUDE)
 
 # The process host, and what it loads into each rank.
-rankwise_internal(rankwise_sim_channel SOURCES process/channel.cpp process/lifeline.cpp
+rankwise_internal(rankwise_sim_channel
+  SOURCES process/channel.cpp process/lifeline.cpp process/window.cpp
   LINKS rankwise_platform rankwise_rendezvous rankwise_sim_rank)
 rankwise_internal(rankwise_sim_process
   SOURCES process/children.cpp process/host.cpp process/job.cpp process/job_end.cpp

@@ -1,7 +1,7 @@
 """Carries a test's function to ranks that run the same Python, and calls it there.
 
-Pickle sends functions and classes by name, which nested ones lack. Those go by value here, with what
-they close over. Their globals are their module's, which each rank imports afresh.
+Pickle sends functions and classes by name, which nested ones lack. Those go by value here, with
+what they close over. Their globals are their module's, which each rank imports afresh.
 """
 
 import contextlib
@@ -27,8 +27,8 @@ def pack(function: Callable[[], object]) -> bytes:
         _Pickler(stream, function).dump(function)
     except (pickle.PicklingError, TypeError) as error:
         raise TypeError(
-            f"the function uses a value that cannot be sent to the ranks ({error}); make that value "
-            "inside the function"
+            f"the function uses a value that cannot be sent to the ranks ({error}); make that "
+            "value inside the function"
         ) from None
     return stream.getvalue()
 

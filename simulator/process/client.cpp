@@ -13,6 +13,7 @@
 #include "process/channel.hpp"
 #include "process/heap_view.hpp"
 #include "process/lifeline.hpp"
+#include "process/window.hpp"
 #include "rendezvous/rendezvous.hpp"
 #include "support/fork.hpp"
 
@@ -63,30 +64,35 @@ class Connection final : public Caller {
     hello.claim = claim_of_process();
     hello.thread_id = this_thread_id();
     hello.tracks_heap = find_heap_view() != nullptr;
-    session = session_of_process(exchange<Seat>(encode(hello)));
+    const Descriptor memory = Window::create();
+    window_ = Window(memory);
+    if (window_) hello.window = memory.get();
+    const auto seat = WireReader(exchange(encode(hello))).read<Seat>();
+    if (!seat.has_window) window_ = Window();
+    session = session_of_process(seat);
   }
 
-  Reply ask(Request&& request) override { return exchange<Reply>(encode(request)); }
+  Reply ask(Request&& request) override {
+    auto answer = window_.unpack<Answer>(exchange(window_.pack(std::move(request))));
+    if (!answer.refusal.empty()) throw Failure(RW_ERROR_SETUP, answer.refusal);
+    return std::move(answer.reply);
+  }
 
   [[nodiscard]] bool is_stale() const {
     return generation_ != fork_generation() || claims_ != claims.load(std::memory_order_relaxed);
   }
 
  private:
-  template <class Content>
-  Content exchange(const std::string& message) {
-    const auto received = channel_.send(message) ? channel_.receive(true) : std::nullopt;
-    if (!received) {
-      // The run is over. Unwinding would print errors that bury the report.
-      std::fflush(nullptr);
-      _exit(1);
-    }
-    auto answer = WireReader(*received).read<Answer<Content>>();
-    if (!answer.refusal.empty()) throw Failure(RW_ERROR_SETUP, answer.refusal);
-    return std::move(answer.content);
+  std::string exchange(const std::string& message) {
+    auto received = channel_.send(message) ? channel_.receive(true) : std::nullopt;
+    if (received) return std::move(*received);
+    // The run is over. Unwinding would print errors that bury the report.
+    std::fflush(nullptr);
+    _exit(1);
   }
 
   Channel channel_;
+  Window window_;
   unsigned generation_ = fork_generation();
   std::uint32_t claims_ = claims;
 };

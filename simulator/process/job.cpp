@@ -2,14 +2,6 @@
 #include "process/job.hpp"
 
 namespace rw::sim {
-namespace {
-
-void send_reply(Channel& channel, Thread& thread) {
-  // If the rank has died, its exit says so.
-  channel.send(encode(Answer<Reply>{{}, std::exchange(thread.reply, {})}));
-}
-
-}  // namespace
 
 Job::Job(const Options& options, const std::vector<ProcessSlot>& launched, int size,
          std::uint32_t number)
@@ -66,12 +58,14 @@ void Job::seat(const PeerPtr& peer) {
   }
 }
 
-void Job::admit(Channel channel, const Peer& peer, int thread_id) {
+void Job::admit(Channel channel, const Peer& peer, const Hello& hello) {
   if (has_ended(peer.claim.rank)) return;
   const std::size_t key = admitted_++;
-  Connection& connection =
-      connections_.emplace(key, Connection{std::move(channel), peer.claim.rank, thread_id})
-          .first->second;
+  Window window(Window::borrow(peer.pid, hello.window));
+  Connection& connection = connections_
+                               .emplace(key, Connection{std::move(channel), std::move(window),
+                                                        peer.claim.rank, hello.thread_id})
+                               .first->second;
   last_request_ = Clock::now();
   if (engine_) greet(key, connection);
 }
@@ -82,7 +76,8 @@ void Job::greet(std::size_t key, Connection& connection) {
   const Placement placement{options_.model, connection.rank, one.slot.node_devices,
                             one.slot.local_count, one.slot.local_index};
   const bool reports_signals = options_.ranks == 0 && !one.peer->is_launched;
-  connection.channel.send(encode(Answer<Seat>{{}, {placement, number_, reports_signals}}));
+  connection.channel.send(
+      encode(Seat{placement, number_, reports_signals, bool(connection.window)}));
 }
 
 void Job::end(int rank, const Ending& ending) {
@@ -169,7 +164,7 @@ void Job::serve(std::span<const pollfd>& polled) {
 }
 
 void Job::answer(Connection& connection, const std::string& message) {
-  auto request = WireReader(message).read<Request>();
+  auto request = connection.window.unpack<Request>(message);
   const auto* wait = std::get_if<Wait>(&request);
   connection.timeout = std::chrono::nanoseconds(wait != nullptr ? wait->timeout_ns : 0);
   connection.asked_at = last_request_ = Clock::now();
@@ -178,15 +173,20 @@ void Job::answer(Connection& connection, const std::string& message) {
   try {
     engine_->handle(thread, std::move(request));
   } catch (const Failure& failure) {
-    connection.channel.send(encode(Answer<Reply>{failure.what(), {}}));
+    connection.channel.send(connection.window.pack(Answer{failure.what(), {}}));
     return;
   }
-  if (thread.state == Thread::State::running) send_reply(connection.channel, thread);
+  if (thread.state == Thread::State::running) connection.reply();
+}
+
+// If the rank has died, its exit says so.
+void Job::Connection::reply() {
+  channel.send(window.pack(Answer{{}, std::exchange(thread->reply, {})}));
 }
 
 void Job::send_replies() {
   while (Thread* thread = engine_ ? engine_->next_woken() : nullptr)
-    send_reply(connections_.at(thread->tag).channel, *thread);
+    connections_.at(thread->tag).reply();
 }
 
 Job::Connections::iterator Job::drop(Connections::iterator connection) {

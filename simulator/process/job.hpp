@@ -9,6 +9,7 @@
 #include "engine/engine.hpp"
 #include "launch/layout.hpp"
 #include "process/peer.hpp"
+#include "process/window.hpp"
 
 namespace rw::sim {
 
@@ -38,7 +39,7 @@ class Job {
   /// Gives the peer the place that it claims, instead of any earlier process.
   void seat(const PeerPtr& peer);
   /// Takes over the connection of a thread of a seated peer, and answers its `Hello`.
-  void admit(Channel channel, const Peer& peer, int thread_id);
+  void admit(Channel channel, const Peer& peer, const Hello& hello);
   void end(int rank, const Ending& ending);
 
   /// Whether every process that has come is waiting for some that have not.
@@ -82,11 +83,14 @@ class Job {
 
   struct Connection {
     Channel channel;
+    Window window;
     int rank = 0;
     int thread_id = 0;
     Thread* thread = nullptr;  // once there is an engine
     Clock::time_point asked_at{};
     std::chrono::nanoseconds timeout{};
+
+    void reply();
   };
 
   /// Which threads of a Python process are taken to be able to communicate.

@@ -28,6 +28,7 @@ struct Hello {
   std::optional<Claim> claim{};  // none on a lifeline
   std::int32_t thread_id = 0;
   bool tracks_heap = false;
+  std::int32_t window = -1;  // the descriptor of its memory for payloads
 };
 
 /// The answer to a thread's `Hello`. A refused one gets none, and ends the run.
@@ -35,12 +36,13 @@ struct Seat {
   Placement placement;
   std::uint32_t job = 0;
   bool reports_signals = false;  // `rankwise sim` is not its parent, and cannot see them
+  bool has_window = false;
 };
 
-template <class Content>
+/// The answer to a request.
 struct Answer {
-  std::string refusal;  // if not empty, there is no content
-  Content content;
+  std::string refusal;  // if not empty, there is no reply
+  Reply reply;
 };
 
 /// A check that could not be switched on.
@@ -93,17 +95,17 @@ void fields(Archive& archive, Claim& claim) {
 template <class Archive>
 void fields(Archive& archive, Hello& hello) {
   archive(hello.version, hello.pid, hello.origin, hello.is_python, hello.claim, hello.thread_id,
-          hello.tracks_heap);
+          hello.tracks_heap, hello.window);
 }
 
 template <class Archive>
 void fields(Archive& archive, Seat& seat) {
-  archive(seat.placement, seat.job, seat.reports_signals);
+  archive(seat.placement, seat.job, seat.reports_signals, seat.has_window);
 }
 
-template <class Archive, class Content>
-void fields(Archive& archive, Answer<Content>& answer) {
-  archive(answer.refusal, answer.content);
+template <class Archive>
+void fields(Archive& archive, Answer& answer) {
+  archive(answer.refusal, answer.reply);
 }
 
 template <class Archive>

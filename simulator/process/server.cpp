@@ -140,7 +140,7 @@ void Server::greet(Channel channel, const std::string& message, const Supervisor
           "never-written memory from malloc and new was not tracked, as the program's allocator "
           "could not be wrapped");
     }
-    if (peer->job != nullptr) peer->job->admit(std::move(channel), *peer, hello.thread_id);
+    if (peer->job != nullptr) peer->job->admit(std::move(channel), *peer, hello);
   } catch (const Failure& refused) {
     refusal_ = refused.what();
   }

@@ -143,7 +143,8 @@ import torch, torch.distributed as dist
 def work(rank):
     dist.init_process_group("nccl", rank=rank, world_size=2)
     torch.cuda.set_device(rank)
-    for batch in torch.utils.data.DataLoader(range(4), num_workers=1, multiprocessing_context="fork"):
+    loader = torch.utils.data.DataLoader(range(4), num_workers=1, multiprocessing_context="fork")
+    for batch in loader:
         dist.all_reduce(batch.cuda())
         if rank == 1:
             raise ValueError("bad batch")  # culprit

@@ -77,7 +77,8 @@ def test_ranks_forked_after_pytorch_loaded_have_their_own_generators(simulate):
         import numpy, torch
 
         torch.distributed.init_process_group("gloo")
-        print(json.dumps({"warm": was_loaded, "drawn": [torch.rand(1).item(), numpy.random.rand()]}))
+        drawn = [torch.rand(1).item(), numpy.random.rand()]
+        print(json.dumps({"warm": was_loaded, "drawn": drawn}))
         """,
         ranks=4,
     )
