@@ -1,4 +1,7 @@
 // A Python process's messages to `rankwise sim` about itself.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "platform/threads.hpp"
 #include "process/client.hpp"
 #include "process/lifeline.hpp"
@@ -16,6 +19,7 @@ void tell(const News& news) noexcept {
   try {
     lifeline::tell(news);
   } catch (const Failure&) {
+    return;
   }
 }
 
@@ -58,6 +62,8 @@ RW_EXPORT void rwpy_tell_mishap(const char* cause, rw_site site, bool is_obstacl
 }
 
 RW_EXPORT void rwpy_say_farewell(std::int32_t code) { lifeline::say_farewell(code); }
+
+RW_EXPORT void rwpy_discard_errors() { dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO); }
 
 RW_EXPORT bool rwpy_await_question() { return lifeline::await_question(); }
 }

@@ -1,8 +1,6 @@
 // The process host: starts the program, serves its jobs, and decides when the run is over.
 #include "process/host.hpp"
 
-#include <malloc.h>
-
 #include <csignal>
 
 #include "platform/threads.hpp"
@@ -296,11 +294,6 @@ class Host {
 
 }  // namespace
 
-Report run_program(const ProgramRun& run) {
-  // Otherwise each large payload gets fresh pages from the system, at several times a copy's cost.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-  return Host(run).run();
-}
+Report run_program(const ProgramRun& run) { return Host(run).run(); }
 
 }  // namespace rw::sim

@@ -148,6 +148,14 @@ def test_a_fault_in_the_setup_is_named_once(simulate, script, cause):
     assert run.output.count("\n") == 1
 
 
+def test_a_missing_module_is_named_once(rankwise):
+    command = [rankwise, "sim", "-n", "2", "--python", sys.executable, "-m", "absent_trainer"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert done.stderr.endswith("cannot run the module: No module named absent_trainer\n")
+    assert done.stderr.count("\n") == 1
+
+
 def test_a_python_without_pytorch_is_named(rankwise, tmp_path):
     venv.create(tmp_path / "empty env", symlinks=True)
     python = tmp_path / "empty env/bin/python"

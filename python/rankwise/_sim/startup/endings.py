@@ -87,6 +87,8 @@ def _obstacle(error: BaseException) -> str | None:
         return f"{error}; use a release that this Rankwise supports"
     if type(error).__name__ == "NotSimulated":
         return str(error)
+    if type(error).__module__ == "runpy":
+        return f"{sys.executable} cannot run the module: {error}"
     if isinstance(error, SyntaxError) and os.path.isfile(error.filename or ""):
         return f"the program is not valid Python: {error.msg}"
     if isinstance(error, ModuleNotFoundError) and error.name:
@@ -136,6 +138,8 @@ def _exit(exit_: Callable[[object], NoReturn], status: object = None, /) -> NoRe
         _ending.is_failing = status not in (None, 0)
         if _ending.is_failing:
             _explain_exit(status)
+        if link.is_watched() and sys._getframe(2).f_globals.get("__name__") == "runpy":
+            status = 1  # instead of a message from every rank
     exit_(status)
 
 

@@ -5,6 +5,7 @@ core/platform/fork_plan.hpp describes how the launcher asks for that.
 
 import ast
 import contextlib
+import ctypes
 import gc
 import importlib
 import importlib.util
@@ -17,6 +18,7 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rankwise._sim import native
 from rankwise._sim.patching import HookMoved
 
 # PyTorch and the libraries beneath it read these as they load.
@@ -119,6 +121,8 @@ def _preload() -> None:
             continue  # The script may never get there, or may expect it.
     gc.freeze()  # Collections would touch, and so copy, every object's page in every rank.
     gc.enable()
+    # Frozen objects outlive the interpreter, and extensions such as Triton then list them as leaks.
+    ctypes.pythonapi.Py_AtExit(native.lib.rwpy_discard_errors)
 
 
 def _read_plan(descriptor: int) -> tuple[int, list[_Sibling]]:

@@ -1,7 +1,4 @@
-"""`rankwise sim` puts this folder on PYTHONPATH, so that every Python it starts comes through here.
-
-That includes old ones, which must be able to parse this file.
-"""
+"""`rankwise sim` puts this folder on PYTHONPATH, so every Python under it starts here."""
 
 import importlib
 import os
@@ -23,10 +20,22 @@ def _start() -> None:
             raise
     finally:
         sys.modules.setdefault(__name__, own)
-        if sys.version_info < (3, 10):  # noqa: UP036
-            sys.stderr.write("rankwise: this Python is not simulated, as it is older than 3.10\n")
-        elif os.environ.get("RANKWISE_SIM_SOCKET"):
+        if os.environ.get("RANKWISE_SIM_SOCKET"):
+            _load_package()
+
+
+def _load_package() -> None:
+    problem: object = "it is older than 3.10"
+    if sys.version_info >= (3, 10):  # noqa: UP036
+        try:
             importlib.import_module("rankwise._sim.startup").start()
+            return
+        except (ImportError, OSError) as error:
+            problem = error
+    print("rankwise:", sys.executable, "cannot be simulated:", problem, file=sys.stderr, flush=True)
+    # A helper of the program may go on, but a rank would wait for those that it should fork.
+    if "RANKWISE_FORK_PLAN" in os.environ:
+        os._exit(1)
 
 
 _start()
