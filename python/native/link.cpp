@@ -63,7 +63,9 @@ RW_EXPORT void rwpy_tell_mishap(const char* cause, rw_site site, bool is_obstacl
 
 RW_EXPORT void rwpy_say_farewell(std::int32_t code) { lifeline::say_farewell(code); }
 
-RW_EXPORT void rwpy_discard_errors() { dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO); }
+RW_EXPORT void rwpy_discard_errors() {
+  dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+}
 
 RW_EXPORT bool rwpy_await_question() { return lifeline::await_question(); }
 }

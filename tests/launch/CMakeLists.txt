@@ -9,3 +9,7 @@ rankwise_test(launch
 set_source_files_properties(usage_test.cpp PROPERTIES
   COMPILE_DEFINITIONS "VERSION=\"${PROJECT_VERSION}\"")
 add_dependencies(launch_test rankwise_cli scripted_rank)
+if(TARGET rankwise-gloo)
+  add_dependencies(launch_test rankwise-gloo)
+endif()
+target_compile_definitions(launch_test PRIVATE "GLOO_BUILT=$<TARGET_EXISTS:rankwise-gloo>")

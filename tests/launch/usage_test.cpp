@@ -122,7 +122,8 @@ TEST_CASE("`info` lists plugins, their problems and the settings") {
       {"info"}, {{"RANKWISE_PLUGIN_PATH", folder.path()}, {"RANKWISE_TIMEOUT", "5\033s"}});
   INFO(outcome);
   CHECK(outcome.status == 0);
-  CHECK(outcome.says("librankwise-gloo.so"));
+  CHECK(outcome.says("librankwise-sim.so"));
+  CHECK(outcome.says("librankwise-gloo.so") == bool{GLOO_BUILT});
   CHECK(outcome.says("broken   did not load: "));
   CHECK(outcome.says("RANKWISE_TIMEOUT=5\\x1bs\n"));
   CHECK(outcome.says("RANKWISE_BACKEND=gloo (default)\n"));
