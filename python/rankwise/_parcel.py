@@ -62,7 +62,7 @@ class _Pickler(pickle.Pickler):
             value is self._root or not _has_name(value, module)
         ):
             return _reduce_function(value)
-        if "<locals>" in value.__qualname__:
+        if isinstance(value, type) and "<locals>" in value.__qualname__:
             members = {k: v for k, v in vars(value).items() if k not in _MADE_WITH_CLASS}
             return type(value), (value.__name__, value.__bases__, {}), members, None, None, _fill
         # A test's module, which pytest may have loaded by its path.

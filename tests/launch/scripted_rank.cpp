@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,15 @@ void print_sum(rankwise::Communicator& comm) {
   std::printf("rank %d of %d: sum %d\n", comm.rank(), comm.size(), sum[0]);
 }
 
+void print_long_sum(rankwise::Communicator& comm, int length) {
+  std::vector<int> sums(length);
+  std::iota(sums.begin(), sums.end(), 0);
+  comm.all_reduce(sums).wait();
+  int right = 0;
+  for (int i = 0; i < length; ++i) right += sums[i] == i * comm.size() ? 1 : 0;
+  std::printf("rank %d: %d sums are right\n", comm.rank(), right);
+}
+
 void perform(const std::string& step, const std::string& value,
              std::vector<rankwise::Communicator>& comms) {
   if (step == "open") {
@@ -30,6 +40,8 @@ void perform(const std::string& step, const std::string& value,
     comms.pop_back();
   } else if (step == "sum") {
     print_sum(comms.back());
+  } else if (step == "long-sum") {
+    print_long_sum(comms.back(), std::stoi(value));
   } else if (step == "split") {
     comms.push_back(comms.back().split(std::stoi(value), 0).get());
   } else if (step == "print") {

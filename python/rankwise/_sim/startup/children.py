@@ -16,11 +16,17 @@ _SITE_FOLDER = os.path.join(os.path.dirname(__file__), "site")
 
 
 def begin() -> None:
-    when_imported("subprocess", lambda module: patching.wrap(module.Popen, "__init__")(_popen))
-    when_imported(
-        "multiprocessing.util", lambda module: patching.wrap(module, "spawnv_passfds")(_spawn)
-    )
+    when_imported("subprocess", _patch_subprocess)
+    when_imported("multiprocessing.util", _patch_spawning)
     when_imported("multiprocessing.process", _patch_processes)
+
+
+def _patch_subprocess(module: ModuleType) -> None:
+    patching.wrap(module.Popen, "__init__")(_popen)
+
+
+def _patch_spawning(module: ModuleType) -> None:
+    patching.wrap(module, "spawnv_passfds")(_spawn)
 
 
 def _popen(popen: Callable[..., None], *args: Any, **kwargs: Any) -> None:
