@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <new>
 
+#include "support/prefetch.hpp"
+
 namespace rw {
 
 class Recycler {
@@ -17,7 +19,7 @@ class Recycler {
     Block* block = shelves.by_lines[lines];
     shelves.by_lines[lines] = block->next;
     shelves.room += lines;
-    __builtin_prefetch(block->next);
+    if (block->next != nullptr) prefetch(block->next, bytes);
     return block;
   }
 
@@ -31,7 +33,7 @@ class Recycler {
   }
 
  private:
-  static constexpr std::size_t line_bytes = 64;
+  static constexpr std::size_t line_bytes = cache_line_bytes;
   static constexpr std::size_t most_lines = 64;
 
   struct Block {
@@ -67,10 +69,15 @@ struct RecyclingAllocator {
   template <class Other>
   RecyclingAllocator(const RecyclingAllocator<Other>&) {}
 
-  T* allocate(std::size_t count) { return static_cast<T*>(Recycler::allocate(count * sizeof(T))); }
-  void deallocate(T* first, std::size_t count) { Recycler::free(first, count * sizeof(T)); }
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(Recycler::allocate(count * element_bytes));
+  }
+  void deallocate(T* first, std::size_t count) { Recycler::free(first, count * element_bytes); }
 
   bool operator==(const RecyclingAllocator&) const = default;
+
+ private:
+  static constexpr std::size_t element_bytes = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 };
 
 }  // namespace rw

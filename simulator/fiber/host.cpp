@@ -19,7 +19,7 @@ constexpr std::uint64_t requests_a_turn = 1024;
 constexpr int most_requests_after_stop = 1000;
 
 constexpr std::size_t most_processes_in_cache = 256;
-constexpr std::size_t prefetch_stages = 3;
+constexpr std::size_t prefetch_stages = 4;
 
 class Host;
 
@@ -155,14 +155,18 @@ Fiber& FiberProcess::begin_turn() {
 
 void FiberProcess::prefetch(std::size_t stage) const {
   if (stage == 1) {
-    rw::prefetch(&session);
+    rw::prefetch(&session, cache_line_bytes);
     rw::prefetch(&stopped_, 2 * cache_line_bytes);
   } else if (stage == 2) {
     rw::prefetch(session.get());
     rw::prefetch(&thread_);
-  } else {
-    session->buffers.prefetch();
+    rw::prefetch(last_group, cache_line_bytes);
+    rw::prefetch(last_comm, 4 * cache_line_bytes);
+  } else if (stage == 3) {
+    session->buffers.prefetch_records();
     rw::prefetch(thread_.process, 2 * cache_line_bytes);
+  } else {
+    session->buffers.prefetch_payload();
     fiber_.prefetch();
   }
 }

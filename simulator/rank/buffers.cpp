@@ -213,14 +213,20 @@ rw_request* Buffers::land(const Delivery& delivery, MaybeFinding& finding) {
   return request;
 }
 
-void Buffers::prefetch() const {
+void Buffers::prefetch_records() const {
   if (in_flight_.empty()) return;
   const InFlight& oldest = in_flight_.front();
   // The core keeps its record of the call around the descriptor.
   constexpr std::size_t margin = 64;
   const Range record = Range::of(oldest.op, sizeof(rw_op));
-  rw::prefetch(reinterpret_cast<const void*>(record.begin - margin), record.size() + 2 * margin);
-  rw::prefetch(oldest.input.get());
+  prefetch(reinterpret_cast<const void*>(record.begin - margin), record.size() + 2 * margin);
+  prefetch(oldest.input.get());
+}
+
+void Buffers::prefetch_payload() const {
+  if (in_flight_.empty() || !in_flight_.front().input) return;
+  const auto& bytes = in_flight_.front().input->bytes;
+  prefetch(bytes.data(), std::min<std::size_t>(bytes.size(), 2048));
 }
 
 std::vector<rw_request*> Buffers::drop(std::optional<MemberId> member) {

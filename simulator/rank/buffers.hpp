@@ -63,8 +63,9 @@ class Buffers {
   /// A finding if the copy uses memory that is in flight.
   [[nodiscard]] MaybeFinding check_copy(Range to, Range from, rw_site site) const;
 
-  /// Starts to load what landing the oldest operation will use.
-  void prefetch() const;
+  /// Start to load what landing the oldest operation will use, and then what the next will reuse.
+  void prefetch_records() const;
+  void prefetch_payload() const;
 
  private:
   template <class Change>

@@ -35,6 +35,9 @@ class Caller {
   virtual Reply ask(Request&& request) = 0;
 
   std::shared_ptr<Session> session;
+  /// Those of its last call, as hints for prefetching. They may have been freed since.
+  const rw_group* last_group = nullptr;
+  const rw_comm* last_comm = nullptr;
   std::optional<Issue> open_batch;
   /// While set, `rw_open` opens this group of the job, alone and without joining again.
   std::optional<Open> appointed;

@@ -7,6 +7,7 @@
 
 struct rw_group {
   std::shared_ptr<rw::sim::Session> session;
+  const rw_comm* owner = nullptr;
   rw::sim::MemberId member;
   int world_rank = 0;
   int device = 0;
@@ -180,11 +181,9 @@ rw_error* open(const rw_group_info* info, rw_group** group) {
       if (to_string(model) == info->requested_backend) request.model = model;
     }
     if (caller.appointed) request = *caller.appointed;
-    const rw_group opened{caller.session,
-                          {info->id, info->rank},
-                          request.group.world_rank(info->rank),
-                          info->device,
-                          request.model};
+    const rw_group opened{caller.session,         info->owner,
+                          {info->id, info->rank}, request.group.world_rank(info->rank),
+                          info->device,           request.model};
     ask(caller, std::move(request));
     *group = new rw_group(opened);
   });
@@ -208,6 +207,8 @@ void close(rw_group* group) {
 rw_error* submit(rw_group* group, const rw_op* op, rw_request* request) {
   return guarded([&] {
     Caller& caller = caller_of(*group);
+    caller.last_group = group;
+    caller.last_comm = group->owner;
     require_acceptable(*group, *op);
     Request issue(std::in_place_type<Issue>);
     Submission& submission =
