@@ -61,8 +61,8 @@ TEST_CASE("a launcher that fails after a clean job is not called clean") {
 
 TEST_CASE("long buffers arrive whole, in shared memory and where that is refused") {
   for (const std::string limit : {"", "ulimit -f 1000; "}) {
-    const std::string steps = " open long-sum=17000000 long-sum=9000; ";
-    const Outcome outcome = simulate(limit + "rank 0" + steps + "rank 1" + steps + "wait");
+    const Outcome outcome = simulate(
+        limit + "for n in 0 1; do rank $n open long-sum=17000000 long-sum=9000; done; wait");
     INFO(outcome);
     CHECK(outcome.status == 0);
     CHECK(outcome.says("rank 1: 17000000 sums are right"));
