@@ -13,6 +13,10 @@
 #define VISIBLE [[gnu::visibility("default")]]
 #define CALLER reinterpret_cast<std::uintptr_t>(__builtin_return_address(0))
 
+// Null outside Python. A `dlsym` that fails leaves a message, which the first `free` would free
+// while it looks up the next `free`.
+extern "C" VISIBLE [[gnu::weak]] int Py_IsInitialized();  // NOLINT(readability-identifier-naming)
+
 namespace {
 
 using namespace rw;
@@ -82,7 +86,7 @@ void* next_new(void* (*&cache)(Arguments...), const char* name, Arguments... arg
 
 [[gnu::constructor]] void start() {
   heap::guard_against_fork();
-  is_python = dlsym(RTLD_DEFAULT, "Py_IsInitialized") != nullptr;
+  is_python = Py_IsInitialized != nullptr;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ import os
 from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 
 from rankwise._capi import Site, declare, declare_api
+from rankwise._sim import runtime_library
 
 
 class Origin(ctypes.Structure):
@@ -33,6 +34,8 @@ OriginFinder = ctypes.CFUNCTYPE(c_int32)
 
 # Links are not resolved: in a build tree the package is one, beside the library.
 _PATH = os.path.abspath(os.path.join(__file__, "../../../../librankwise_python.so"))
+
+runtime_library.load_for(_PATH)
 
 #: Calls through this release the GIL, as those that may block must.
 lib = ctypes.CDLL(_PATH, ctypes.RTLD_GLOBAL)
