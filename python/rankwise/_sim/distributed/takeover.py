@@ -1,8 +1,10 @@
 """Patches the functions of torch.distributed that make and destroy groups."""
 
+import datetime
 import os
 import sys
 import threading
+import types
 import urllib.parse
 from collections.abc import Callable
 from typing import Any
@@ -220,6 +222,21 @@ def _use_python_hooks(module: Any) -> None:
         model.register_comm_hook(model.process_group, hook)
 
 
+def _pretend_to_have_nccl() -> None:
+    """For a CPU-only build of PyTorch."""
+
+    class ProcessGroupNCCL:
+        class Options:
+            def __init__(self, is_high_priority_stream: bool = False) -> None:
+                self.is_high_priority_stream = is_high_priority_stream
+                self.config = types.SimpleNamespace()
+
+    wrap_exported("is_nccl_available", lambda original: True)
+    for module in (dist, c10d):
+        vars(module)["ProcessGroupNCCL"] = ProcessGroupNCCL
+    vars(c10d)["default_pg_nccl_timeout"] = datetime.timedelta(minutes=10)
+
+
 def install() -> None:
     wrap_exported("init_process_group", _init_process_group)
     wrap_exported("_new_process_group_helper", _new_process_group_helper)
@@ -228,7 +245,8 @@ def install() -> None:
     wrap_exported("destroy_process_group", _destroying(waits=True))
     wrap_exported("_abort_process_group", _destroying(waits=False))
     wrap_exported("batch_isend_irecv", _batch_isend_irecv)
-    wrap_exported("is_nccl_available", lambda original: True)
+    if not dist.is_nccl_available():
+        _pretend_to_have_nccl()
 
     @wrap(dist, "_broadcast_coalesced")
     def broadcast_coalesced(original: _Original, *args: Any, **kwargs: Any) -> Any:
