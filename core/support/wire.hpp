@@ -148,7 +148,7 @@ class WireReader {
   template <class T>
   void get(std::optional<T>& value) {
     value.reset();
-    if (read<bool>()) get(value.emplace());
+    if (read<bool>()) get(value.emplace(T{}));
   }
 
   template <class T>
