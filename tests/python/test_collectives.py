@@ -27,15 +27,17 @@ def test_ddp_gives_the_weights_that_stock_gloo_gives(simulate, tmp_path):
     import torch
 
     script = PROGRAMS / "training.py"
-    simulate(script, "simulated.pt", "nccl").assert_clean()
+    for backend in ("nccl", "gloo"):
+        simulate(script, f"{backend}.pt", backend).assert_clean()
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     loopback = ["env", "GLOO_SOCKET_IFNAME=lo"]
     subprocess.run(
         [*loopback, *torchrun, *meeting, script, "stock.pt", "gloo"], cwd=tmp_path, check=True
     )
-    simulated, stock = (torch.load(tmp_path / name) for name in ("simulated.pt", "stock.pt"))
-    torch.testing.assert_close(simulated, stock, rtol=1e-5, atol=1e-6)
+    stock = torch.load(tmp_path / "stock.pt")
+    for name in ("nccl.pt", "gloo.pt"):
+        torch.testing.assert_close(torch.load(tmp_path / name), stock, rtol=1e-5, atol=1e-6)
 
 
 # Rank 0 sends before the all_reduce, and rank 1 receives after it.

@@ -305,9 +305,12 @@ class SimulatedGroup(_ProcessGroup):  # type: ignore[misc]
         self.routes.close(abort=True)
 
     def getBackendName(self) -> str:
+        return "rankwise"  # C++ code that hears "gloo" or "nccl" looks for that library's classes
+
+    def name(self) -> str:
         return self.routes.model_for(None)
 
-    name = _get_backend_name = getBackendName
+    _get_backend_name = name
 
     def _get_backend(self, device: object) -> "SimulatedGroup":
         return self
