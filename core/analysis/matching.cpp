@@ -75,13 +75,21 @@ std::optional<std::string> uneven_conflict(const GroupIdentity& group, Calls cal
   return std::nullopt;
 }
 
+// A squeezed buffer and an unsqueezed one have each element in the same place.
+std::vector<std::int64_t> without_ones(const Call& call) {
+  std::vector<std::int64_t> extents(call.shape.begin(), call.shape.end());
+  std::erase(extents, 1);
+  return extents;
+}
+
 // What a send and its recv share with collectives, after the count.
 std::optional<Difference> content_difference(Calls calls) {
   if (!agree_on(calls, &Call::type)) return {{FindingKind::dtype_mismatch, "element type"}};
   const auto same_shape = [](const Call& a, const Call& b) {
     const auto ours = a.compared_shape();
     const auto theirs = b.compared_shape();
-    return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end());
+    return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end()) ||
+           (a.shape.size() != b.shape.size() && without_ones(a) == without_ones(b));
   };
   if (!agree(calls, same_shape, [](const Call& call) { return call.shape.size() > 1; })) {
     return {{FindingKind::shape_mismatch, "shape"}};

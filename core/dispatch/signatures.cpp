@@ -87,6 +87,7 @@ Task SignatureCheck::collective(const rw_op& op) {
   if (const auto finding = compare_collective(comm_.group(), by_rank, first_history)) {
     throw as_failure(RW_ERROR_MISMATCH, *finding);
   }
+  history_.record(call);
 }
 
 Task SignatureCheck::transfer(const rw_op& op) {

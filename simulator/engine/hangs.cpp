@@ -170,7 +170,9 @@ Finding::Call last_seen(const Process& process, const char* state) {
 }
 
 std::optional<Finding> explain_unreceived(const Meeting& meeting) {
-  return meeting.is_transfer && meeting.first().eager ? explain_absence(meeting) : std::nullopt;
+  const Op& op = meeting.first();
+  const bool is_lost = meeting.is_transfer && op.eager && !op.call.bookkeeping;
+  return is_lost ? explain_absence(meeting) : std::nullopt;
 }
 
 std::vector<Finding> explain_hangs(const HangGraph& graph, const std::vector<Process>& processes) {

@@ -116,6 +116,13 @@ TEST_CASE("a flat buffer agrees with any shape, and no label with any label") {
   });
 }
 
+TEST_CASE("a shape agrees with itself unsqueezed") {
+  expect("clean", {.ranks = 2}, [](Communicator& comm) {
+    Array data = comm.rank() == 0 ? comm.zeros<float>({2, 3}) : comm.zeros<float>({1, 2, 1, 3});
+    comm.all_reduce(data).wait();
+  });
+}
+
 TEST_CASE("two opaque types of one size differ by their names") {
   struct Point {
     float x, y;
