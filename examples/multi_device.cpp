@@ -22,6 +22,7 @@ void program() {
   const int ranks = comms.front().size();
 
   std::vector<rankwise::Array> gradients;
+  gradients.reserve(comms.size());
   for (rankwise::Communicator& comm : comms) {
     gradients.push_back(comm.copy_of(gradient_of(comm.rank())));
   }

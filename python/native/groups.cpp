@@ -31,6 +31,7 @@ struct Complaint {
   const char* message;
   const char* note;
   const char* help;  // null for the kind's usual one
+  bool is_warning;
   std::int32_t rank;
   const Row* rows;
   std::size_t row_count;
@@ -86,6 +87,7 @@ RW_EXPORT rw_error* rwpy_complain(const Complaint* complaint) {
     Finding finding = make_finding(rankwise::parse_finding_kind(complaint->kind).value(),
                                    complaint->message, std::move(rows));
     finding.notes.emplace_back(complaint->note);
+    if (complaint->is_warning) finding.severity = Severity::warning;
     if (complaint->help != nullptr) finding.help = complaint->help;
     if (const python::Origin* origin = complaint->origin) {
       finding.origin = {origin->rank < 0 ? complaint->rank : origin->rank,

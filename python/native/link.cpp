@@ -52,8 +52,8 @@ RW_EXPORT void rwpy_tell_watcher_thread() {
 
 RW_EXPORT void rwpy_tell_position(rw_site site) { tell(Position{site}); }
 
-RW_EXPORT void rwpy_tell_handling(const char* cause, rw_site site) {
-  tell(Handling{{cause, site}});
+RW_EXPORT void rwpy_tell_handling(const char* cause, rw_site site, bool is_fatal) {
+  tell(Handling{{cause, site}, is_fatal});
 }
 
 RW_EXPORT void rwpy_tell_mishap(const char* cause, rw_site site, bool is_obstacle,

@@ -123,10 +123,9 @@ using namespace rw::python;
 
 extern "C" {
 
-/// The number of the origin "allocated at this line, by this process".
-RW_EXPORT OriginId rwpy_origin_at(const char* file, std::uint32_t line) {
+RW_EXPORT OriginId rwpy_number_origin(const Origin* origin) {
   const std::lock_guard lock(memory().mutex);
-  return memory().origins.number({{file, line}});
+  return memory().origins.number(*origin);
 }
 
 RW_EXPORT void rwpy_describe_origin(OriginId id, Origin* origin) {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "analysis/matching.hpp"
+#include "engine/crossings.hpp"
 
 namespace rw::sim {
 namespace {
@@ -61,6 +62,7 @@ std::optional<Finding> explain_absence(const Meeting& meeting) {
                                      describe_collective(group.identity, call)),
                    std::move(rows));
   finding.agreed = group.history.calls(group.identity);
+  if (!meeting.is_transfer) show_crossing(group, finding);
   finding.notes.push_back(meeting.first().eager ? "UCX would buffer the message and then lose it"
                                                 : hang_note(group.model, kind));
   return finding;
@@ -140,7 +142,11 @@ Finding explain_cycle(const HangGraph::Cycle& cycle, const HangGraph& graph) {
   if (!cycle.meetings.empty()) {
     const Group& group = *cycle.meetings.front()->group;
     finding.agreed = group.history.calls(group.identity);
-    finding.notes.push_back(hang_note(group.model, FindingKind::deadlock));
+    const auto is_transfer = [](const Meeting* meeting) { return meeting->is_transfer; };
+    if (rules_of(group.model).on_gpu ||
+        std::any_of(cycle.meetings.begin(), cycle.meetings.end(), is_transfer)) {
+      finding.notes.push_back(hang_note(group.model, FindingKind::deadlock));
+    }
   }
   std::set<int> others;
   for (const Thread* thread : graph.stuck_threads()) {

@@ -60,6 +60,10 @@ Consequence unworded(Model model, FindingKind kind, std::span<const Call* const>
 
 Consequence consequence_of(Model model, FindingKind kind, std::span<const Call* const> calls) {
   Consequence consequence = unworded(model, kind, calls);
+  if (kind == FindingKind::group_mismatch) {
+    consequence.note = "a real job would hang or fail, as the members never find each other";
+    return consequence;
+  }
   consequence.note =
       fmt::format("{} does not check this, and would {}", library_of(model), consequence.note);
   return consequence;

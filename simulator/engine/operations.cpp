@@ -1,5 +1,6 @@
 // An operation's way from its issue, through its streams and its meeting, to its end.
 #include "analysis/matching.hpp"
+#include "engine/crossings.hpp"
 #include "engine/data.hpp"
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
@@ -71,6 +72,7 @@ std::optional<Finding> find_mismatch(const Meeting& meeting, std::vector<const C
                                      : compare_collective(group.identity, calls, group.history);
   if (finding) {
     Consequence consequence = consequence_of(group.model, finding->kind, calls);
+    if (!meeting.is_transfer) show_crossing(group, *finding);
     finding->notes.push_back(std::move(consequence.note));
     effect = consequence.effect;
   }
@@ -206,6 +208,7 @@ void Engine::match(Meeting& meeting) {
     if (ledger_.record(std::move(*finding), time_of(meeting))) meeting.fate = Meeting::Fate::halted;
   } else if (!meeting.is_transfer) {
     group.history.record(meeting.ops.front()->call);
+    note_crossing(meeting);
   }
   if (group.halted) meeting.fate = Meeting::Fate::halted;
   const Time time = time_of(meeting);

@@ -112,6 +112,9 @@ struct Group {
   bool halted = false;
   bool sees_use = false;
   AgreedHistory history;
+  // The latest collective that fitted though ranks made it at different lines, while it is recent.
+  std::vector<Finding::Call> crossing;
+  std::size_t agreed_since_crossing = 0;
   std::list<Meeting> meetings;  // not yet held, oldest first
 
   // Those that some rank has yet to issue.

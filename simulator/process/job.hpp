@@ -116,6 +116,7 @@ class Job {
   void check_the_clock(Clock::time_point now);
   void cut_long_waits(Clock::time_point now);
   void explain(Finding& finding) const;
+  [[nodiscard]] std::vector<Finding> failures_hidden_by(const Finding& finding) const;
   void locate_running_ranks(std::vector<Finding::Call>& rows) const;
 
   const Options& options_;

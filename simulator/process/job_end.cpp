@@ -139,6 +139,10 @@ Report Job::finish(const std::string& limit) {
       [&](const Process& process) { return may_run(process, Threads::foreground); }, reason);
   report.repeatable = report.repeatable && !was_cut_short_;
   for (Finding& finding : report.findings) explain(finding);
+  if (report.verdict == rankwise::sim::Verdict::bug) {
+    const std::vector<Finding> hidden = failures_hidden_by(report.findings.front());
+    report.findings.insert(report.findings.begin(), hidden.begin(), hidden.end());
+  }
   locate_running_ranks(report.waiting);
   if (!stumbled.empty() && report.verdict == rankwise::sim::Verdict::bug) {
     report.notes.push_back(stumbled);
@@ -159,8 +163,9 @@ void Job::explain(Finding& finding) const {
     if (rank >= size()) continue;  // one of several in a process
     const Place& one = place(rank);
     if (one.never_came) absent.push_back(rank);
-    if (one.peer && !has_ended(rank) && !one.peer->handling.cause.empty()) {
-      handlers[{one.peer->handling.cause, describe(one.peer->handling.site)}].push_back(rank);
+    if (one.peer && !has_ended(rank) && !one.peer->handling.exception.cause.empty()) {
+      const LastWords& exception = one.peer->handling.exception;
+      handlers[{exception.cause, describe(exception.site)}].push_back(rank);
     }
   }
   for (const auto& [exception, ranks] : handlers) {
@@ -177,6 +182,26 @@ void Job::explain(Finding& finding) const {
   for (Finding::Call& call : finding.calls) {
     if (call.ranks == absent) call = {absent, "absent", {}, 0, "never started, or ended first"};
   }
+}
+
+// A rank whose `finally` block communicates never gets as far as failing.
+std::vector<Finding> Job::failures_hidden_by(const Finding& finding) const {
+  std::map<std::string, std::vector<Finding::Call>> rows_by_cause;
+  for (const int rank : finding.ranks) {
+    const Peer* peer = rank < size() && !has_ended(rank) ? place(rank).peer.get() : nullptr;
+    if (peer == nullptr || !peer->handling.is_fatal) continue;
+    const LastWords& exception = peer->handling.exception;
+    rows_by_cause[exception.cause].push_back(row(rank, "failed", exception.site));
+  }
+  std::vector<Finding> failures;
+  for (auto& [cause, rows] : rows_by_cause) {
+    Finding& failure =
+        failures.emplace_back(make_finding(FindingKind::rank_failed, {}, std::move(rows)));
+    failure.message = fmt::format("{} failed: {}", describe_ranks(failure.ranks), cause);
+    failure.notes.emplace_back(
+        "its clean-up code communicates, so a real job would hang there and never print this");
+  }
+  return failures;
 }
 
 // The engine knows only a rank's last call, and Python tells which line it has got to since.

@@ -28,7 +28,7 @@ struct Peer {
   std::set<int> foreground_threads;
   int watcher_thread = 0;
   std::optional<rw_site> position;
-  LastWords handling;
+  Handling handling;
   std::optional<Mishap> mishap;
   std::optional<ChildExit> farewell;
 };

@@ -68,6 +68,7 @@ struct Position {
 /// The exception that the process is handling as it makes its calls; none if the cause is empty.
 struct Handling {
   LastWords exception;
+  bool is_fatal = false;  // the calls are clean-up, after which it goes on
 };
 
 /// Why the process is about to fail.
@@ -125,7 +126,7 @@ void fields(Archive& archive, Position& position) {
 
 template <class Archive>
 void fields(Archive& archive, Handling& handling) {
-  archive(handling.exception);
+  archive(handling.exception, handling.is_fatal);
 }
 
 template <class Archive>

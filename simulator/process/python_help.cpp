@@ -8,7 +8,8 @@ const char* python_help_for(FindingKind kind) {
   switch (kind) {
     case FindingKind::deadlock:
       return "make every rank issue its calls in one order, across groups too, and put sends and "
-             "recvs that depend on each other in one dist.batch_isend_irecv";
+             "recvs that depend on each other in one dist.batch_isend_irecv; on NCCL a "
+             "batched send meets only a batched recv";
     case FindingKind::missing_rank:
       return "every rank of the group must make each collective call, also those inside DDP and "
              "FSDP; look for `if rank == 0`, an early return, or a loop that is shorter on some "
@@ -19,7 +20,8 @@ const char* python_help_for(FindingKind kind) {
              "last agreed one";
     case FindingKind::count_mismatch:
       return "size the tensors alike on every rank; for unequal lengths, all_gather the lengths "
-             "first and size each output by them, or use dist.all_gather_object";
+             "first and size each output by them, or use dist.all_gather_object; if these "
+             "are different tensors, as from a set or dict, go through them in sorted order";
     case FindingKind::dtype_mismatch:
       return "give the tensor the same dtype= on every rank; torch.empty and torch.zeros default "
              "to float32, and torch.tensor takes the type of its Python numbers";
@@ -35,8 +37,8 @@ const char* python_help_for(FindingKind kind) {
       return "every rank must call dist.new_group for every group, with the same ranks and in the "
              "same order, even for a group that it is not in";
     case FindingKind::device_mismatch:
-      return "call torch.cuda.set_device(local_rank) before the first collective, and move the "
-             "tensors to that device";
+      return "put every tensor on this rank's own GPU: call torch.cuda.set_device(local_rank) "
+             "first, and pass device= to factories and map_location= to torch.load";
     case FindingKind::unmatched_p2p:
       return "pair every dist.send or isend with one dist.recv or irecv that names the sender";
     case FindingKind::never_waited:
@@ -49,8 +51,8 @@ const char* python_help_for(FindingKind kind) {
     case FindingKind::write_in_flight:
       return "call wait() on the operation's handle before changing its tensors, or pass a clone()";
     case FindingKind::overlapping_buffers:
-      return "give each output a tensor of its own; [tensor] * n repeats one, so write "
-             "[torch.empty_like(tensor) for _ in range(n)]";
+      return "give each output memory of its own, as torch.empty_like does; a second name, a view "
+             "or [tensor] * n shares it";
     case FindingKind::rank_failed:
     case FindingKind::label_mismatch:
     case FindingKind::invalid_argument:
@@ -62,6 +64,10 @@ const char* python_help_for(FindingKind kind) {
 }  // namespace
 
 void use_python_help(Finding& finding) {
+  // Python opens the job in init_process_group, and each communicator in its first call.
+  for (Finding::Call& call : finding.calls) {
+    if (call.op == "open") call.op = call.detail.empty() ? "init_process_group" : "uses";
+  }
   const char* help = python_help_for(finding.kind);
   if (help != nullptr && finding.help == make_finding(finding.kind, {}, {}).help) {
     finding.help = help;

@@ -202,7 +202,7 @@ void Server::read_news(const PeerPtr& peer) {
       peer->watcher_thread = role->thread_id;
       if (options_.ranks > 0 && speaks_for_origin(*peer)) jobs_.front().expect(peer);
     } else if (auto* handling = std::get_if<Handling>(&news)) {
-      peer->handling = std::move(handling->exception);
+      peer->handling = std::move(*handling);
     } else if (auto* mishap = std::get_if<Mishap>(&news)) {
       peer->mishap = std::move(*mishap);
       if (speaks_for_origin(*peer)) origins_[std::size_t(peer->origin)].mishap = peer->mishap;

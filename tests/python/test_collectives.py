@@ -91,6 +91,14 @@ FAULTS = {
         "device-mismatch",
         "torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2).to(0))  # culprit",
     ),
+    "one GPU, after a barrier": (
+        "device-mismatch",
+        "dist.barrier()\ndist.all_reduce(x.to(0))  # culprit",
+    ),
+    "an extra call that fits the next": (
+        "missing-rank",
+        "rank == 0 and dist.all_reduce(x)  # culprit\ndist.all_reduce(x)",
+    ),
     "a second GPU later": (
         "device-mismatch",
         "dist.all_reduce(x)\ndist.all_reduce(x.to(0))  # culprit",

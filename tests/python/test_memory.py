@@ -19,6 +19,8 @@ def test_each_planted_fault_is_found_and_nothing_else(simulate):
         assert explained, error
         found |= explained
     assert found == planted
+    warnings = [finding for finding in run.report["findings"] if finding["severity"] == "warning"]
+    assert {warning["calls"][0]["line"] for warning in warnings} == run.lines_marked("# warns of")
 
 
 def test_correct_idioms_are_clean(simulate):

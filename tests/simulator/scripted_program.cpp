@@ -58,7 +58,7 @@ void from_memalign(Communicator& comm) {
 void uses_slack(Communicator&) {
   auto* text = static_cast<char*>(std::malloc(9));
   const std::string written(malloc_usable_size(text), 'x');
-  std::memcpy(opaque(text), written.data(), written.size());
+  written.copy(static_cast<char*>(opaque(text)), written.size());
   auto* grown = static_cast<char*>(std::realloc(opaque(text), 1000));
   if (written.compare(0, written.size(), opaque(grown), written.size()) != 0) std::abort();
   std::free(grown);

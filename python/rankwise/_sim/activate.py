@@ -12,10 +12,11 @@ def after_torch() -> None:
     """Patches PyTorch. It opens and starts nothing, so the process may still fork ranks."""
     from rankwise._sim import cuda, link
     from rankwise._sim.distributed import takeover
-    from rankwise._sim.memory import allocation, exits, runner
+    from rankwise._sim.memory import allocation, exits, holds, runner
 
     allocation.install()
     exits.install()
+    holds.install()
     takeover.install()
     cuda.install(
         cuda.Hooks(

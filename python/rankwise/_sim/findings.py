@@ -23,6 +23,10 @@ def speak_as(rank: int) -> None:
     _rank_of_process[os.getpid()] = rank
 
 
+def own_rank() -> int | None:
+    return _rank_of_process.get(os.getpid())
+
+
 def report(
     kind: str,
     message: str,
@@ -31,9 +35,10 @@ def report(
     *,
     advice: str | None = None,
     origin: native.Origin | None = None,
+    is_warning: bool = False,
 ) -> None:
     """Returns only if the run goes on: with --keep-going or --allow, or outside any job."""
-    rank = _rank_of_process.get(os.getpid())
+    rank = own_rank()
     cause = (kind, *(row.place for row in rows))
     if rank is None or cause in _reported:
         return
@@ -44,6 +49,7 @@ def report(
         message.encode(),
         note.encode(),
         advice.encode() if advice else None,
+        is_warning,
         rank,
         (native.Row * len(rows))(*native_rows),
         len(rows),

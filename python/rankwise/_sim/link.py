@@ -13,19 +13,20 @@ from ctypes import POINTER, c_bool, c_char_p, c_int32, c_void_p
 from dataclasses import dataclass
 
 from rankwise._capi import Site, declare
-from rankwise._sim import native, patching, sites
+from rankwise._sim import native, patching, sites, unwinding
 
 declare(native.lib, "rwpy_claim", c_void_p, c_int32, c_int32, POINTER(c_int32))
 declare(native.lib, "rwpy_tell_note", None, c_char_p)
 declare(native.lib, "rwpy_tell_foreground_thread", None, c_int32)
 declare(native.lib, "rwpy_tell_watcher_thread", None)
 declare(native.lib, "rwpy_tell_position", None, Site)
-declare(native.lib, "rwpy_tell_handling", None, c_char_p, Site)
+declare(native.lib, "rwpy_tell_handling", None, c_char_p, Site, c_bool)
 declare(native.lib, "rwpy_tell_mishap", None, c_char_p, Site, c_bool, c_int32)
 declare(native.lib, "rwpy_say_farewell", None, c_int32)
 declare(native.lib, "rwpy_await_question", c_bool)
 
 _LONGEST_TEXT = 1000
+_LONGEST_HEADLINE = 240
 # The launcher's variables of the nearest Python process that this one descends from.
 _PARENTS_PLACE = "RANKWISE_SIM_PARENT"
 
@@ -68,11 +69,12 @@ def before_blocking() -> None:
     if id(error) == _process.handled_exception:
         return
     _process.handled_exception = id(error)
-    if error is None or isinstance(error, (StopIteration, GeneratorExit)):
-        native.lib.rwpy_tell_handling(b"", Site())
+    place = sites.of_traceback(None if error is None else error.__traceback__)
+    if error is None or isinstance(error, (StopIteration, GeneratorExit)) or not place.file:
+        native.lib.rwpy_tell_handling(b"", Site(), False)
     else:
-        place = sites.of_traceback(error.__traceback__)
-        native.lib.rwpy_tell_handling(_encode(describe(error)), place.site())
+        is_fatal = isinstance(error, Exception) and unwinding.is_passing_through(error)
+        native.lib.rwpy_tell_handling(_encode(describe(error)), place.site(), is_fatal)
 
 
 def describe(error: BaseException) -> str:
@@ -80,6 +82,8 @@ def describe(error: BaseException) -> str:
     text = ""
     with contextlib.suppress(Exception):
         text = re.sub(r"\b0x[0-9a-f]{8,}", "0x...", str(error).strip().partition("\n")[0])
+    if len(text) > _LONGEST_HEADLINE:
+        text = text[:_LONGEST_HEADLINE].rpartition(" ")[0] + " ..."
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 

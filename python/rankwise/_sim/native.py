@@ -3,14 +3,14 @@
 import ctypes
 import functools
 import os
-from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint64, c_void_p
 
 from rankwise._capi import Site, declare, declare_api
 from rankwise._sim import runtime_library
 
 
 class Origin(ctypes.Structure):
-    _fields_ = (("allocation", Site), ("rank", c_int32), ("call", c_char_p), ("call_site", Site))
+    _fields_ = (("allocation", Site), ("rank", c_int32), ("call", c_void_p), ("call_site", Site))
 
 
 class Row(ctypes.Structure):
@@ -23,6 +23,7 @@ class Complaint(ctypes.Structure):
         ("message", c_char_p),
         ("note", c_char_p),
         ("help", c_char_p),
+        ("is_warning", c_bool),
         ("rank", c_int32),
         ("rows", POINTER(Row)),
         ("row_count", c_size_t),
@@ -59,7 +60,7 @@ declare(quick, "rwpy_mark_foreign", None, c_void_p, c_size_t, c_int32)
 declare(quick, "rwpy_forget_foreign", None, c_void_p)
 declare(quick, "rwpy_pin", None, c_void_p, c_size_t, c_bool)
 declare(quick, "rwpy_unpin", None, c_void_p)
-declare(quick, "rwpy_origin_at", c_int32, c_void_p, c_uint32)
+declare(quick, "rwpy_number_origin", c_int32, POINTER(Origin))
 declare(quick, "rwpy_describe_origin", None, c_int32, POINTER(Origin))
 declare(quick, "rwpy_may_be_marked", c_bool, c_void_p)
 declare(quick, "rwpy_is_marked", c_bool, c_char_p)

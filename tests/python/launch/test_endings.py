@@ -54,7 +54,23 @@ def test_a_signal_is_named_and_the_report_repeats(simulate):
     assert first.report == again.report
 
 
-def test_an_exception_that_a_finally_block_hides_is_named(simulate):
+def test_an_exception_that_a_finally_block_hides_comes_first(simulate):
+    run = simulate(
+        """
+        import bare
+
+        if bare.join() == 1:
+            try:
+                raise ValueError("bad batch")  # culprit
+            finally:
+                bare.barrier()
+        """
+    )
+    assert run.assert_finds("rank-failed")["message"] == "rank 1 failed: ValueError: bad batch"
+    assert run.errors[1]["kind"] == "missing-rank"
+
+
+def test_an_exception_that_was_caught_is_only_noted(simulate):
     run = simulate(
         """
         import bare
@@ -62,7 +78,7 @@ def test_an_exception_that_a_finally_block_hides_is_named(simulate):
         if bare.join() == 1:
             try:
                 raise ValueError("bad batch")
-            finally:
+            except ValueError:
                 bare.barrier()  # culprit
         """
     )

@@ -42,6 +42,10 @@ def computed_values():
     reduce(torch.empty(4).max().long())  # finds uninitialized-data
     reduce(torch.empty(4) * 0)  # finds uninitialized-data
     reduce(torch.tensor([torch.empty(4).sum().item()]))  # finds uninitialized-data
+    reduce(torch.tensor([1, 2 * torch.empty((), dtype=int).item()]))  # finds uninitialized-data
+    reduce((torch.empty(2, 4) @ torch.ones(4, 2)).argmax(0))  # finds uninitialized-data
+    reduce((torch.empty(4, dtype=int) == 7).sum())  # finds uninitialized-data
+    reduce(torch.tensor([torch.empty(3, dtype=int).sum(), 1]))  # finds uninitialized-data
     counts = torch.empty(4, dtype=torch.long)  # finds uninitialized-data
     reduce(counts.index_add_(0, torch.tensor([0, 1, 2, 3]), torch.ones(4, dtype=torch.long)))
     nearly = torch.empty(5, 5, dtype=torch.half)  # finds uninitialized-data
@@ -68,6 +72,10 @@ def received():
     gather(torch.bfloat16).cpu()[-1].item()  # finds uninitialized-data
     str(gather())  # finds uninitialized-data
     sum(gather().tolist())  # finds uninitialized-data
+    gather().cpu().numpy()  # warns of uninitialized-data
+    bool(torch.empty(1) > 0)  # warns of uninitialized-data
+    dist.all_gather_object(totals := [None, None], {"sum": torch.empty(2, dtype=int) + 1})
+    totals[0]["sum"].sum()  # finds uninitialized-data
 
 
 def races():
@@ -91,6 +99,10 @@ def races():
     weight.grad = torch.zeros_like(ones)
     work = dist.reduce_scatter(ones[:4].clone(), list(weight.grad.chunk(2)), async_op=True)
     weight.sum().backward()  # finds write-in-flight
+    work.wait()
+
+    work = dist.all_reduce(freed := torch.ones(1 << 18, device="cuda"), async_op=True)
+    freed.untyped_storage().resize_(0)  # finds write-in-flight
     work.wait()
 
     for part in ones.chunk(2):

@@ -76,9 +76,15 @@ def main():
     table[:, 1] += 1
     work.wait()
     assert table.sum() == 20
-    work = dist.all_reduce(freed := torch.ones(1 << 18, device="cuda"), async_op=True)
-    freed.untyped_storage().resize_(0)
-    work.wait()
+
+    # Showing a buffer before it is filled harms nobody.
+    before = (
+        torch.empty(1, dtype=torch.int64, device="cuda").fill_(1)
+        if rank == 0
+        else padded.new_empty(1).long()
+    )
+    print(before, before.item(), before.tolist())
+    dist.broadcast(before, src=0)
 
 
 main()

@@ -23,7 +23,7 @@ def refuse(name: str, place: Place, reason: str, kind: str = "invalid-argument")
         findings.report(kind, f"{name} is unsafe: {reason}", [row], note)
         return
     findings.report(kind, f"{name} is refused: {reason}", [row], "PyTorch would raise an error")
-    raise ValueError(f"{name} is refused: {reason}")
+    raise ValueError(f"{name} is refused: {reason}") from None
 
 
 def _is_contiguous(tensor: torch.Tensor) -> bool:

@@ -10,7 +10,7 @@ import torch
 from rankwise._capi import Kind
 from rankwise._sim import findings, link, native
 from rankwise._sim.distributed.calls import Call
-from rankwise._sim.memory import holds, marks
+from rankwise._sim.memory import holds, marks, tensors
 from rankwise._sim.sites import Place
 
 if TYPE_CHECKING:
@@ -90,6 +90,8 @@ class Flight:
     def give_buffers_back(self, *, with_results: bool) -> None:
         for hold in self._holds:
             holds.remove(hold)
+            if tensors.storage_of(hold.tensor) != hold.storage:
+                with_results = False  # it was resized, and they may no longer fit
         for call in self.calls if with_results else ():
             call.unstage()
         for storage in self._pins:

@@ -27,6 +27,7 @@ class _Disguise(threading.local):
 
 
 _disguise = _Disguise()
+_TRANSFERS = (Kind.SEND, Kind.RECV)
 
 
 @contextlib.contextmanager
@@ -95,6 +96,7 @@ class SimulatedGroup(_ProcessGroup):  # type: ignore[misc]
 
     def __init__(self, routes: Routes, rank: int, store: Store) -> None:
         super().__init__(rank, len(routes.members))
+        self._set_default_backend(self.BackendType.CUSTOM)
         self.routes = routes
         self._seat = Seat(rank, len(routes.members))
         self._store = store
@@ -143,10 +145,12 @@ class SimulatedGroup(_ProcessGroup):  # type: ignore[misc]
         if not calls:
             return
         if self._batch is not None and self.routes.model_for(device) == "nccl":
+            for call in calls:
+                call.name = f"batched {call.name}" if call.kind in _TRANSFERS else call.name
             self._batch.calls += calls
             self._batch.works.append(work)
             self._batch.device = self._batch.device if device is None else device
-        elif calls[0].kind in (Kind.SEND, Kind.RECV):
+        elif calls[0].kind in _TRANSFERS:
             work.flight = self.routes.start_lone_transfer(calls[0], device, place)
         else:
             work.flight = self.routes.choose(device, place).start(calls, place)
@@ -303,6 +307,9 @@ class SimulatedGroup(_ProcessGroup):  # type: ignore[misc]
 
     def abort(self) -> None:
         self.routes.close(abort=True)
+
+    def __repr__(self) -> str:
+        return f"<{self.name()} process group of ranks {list(self.routes.members)}>"
 
     def getBackendName(self) -> str:
         return "rankwise"  # C++ code that hears "gloo" or "nccl" looks for that library's classes

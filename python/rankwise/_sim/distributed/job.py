@@ -74,7 +74,8 @@ class Job:
         ranks = tuple(members)
         self._made[ranks] += 1
         shown = {"default_pg": "world", "undefined": None}.get(description or "", description)
-        shown = shown or (name if len(name) < 8 else f"ranks {', '.join(map(str, ranks[:8]))}")
+        listed = ", ".join(map(str, ranks[:8])) + (", ..." if len(ranks) > 8 else "")
+        shown = shown or (f"#{name}, " if len(name) < 8 else "") + f"ranks {listed}"
         models = self._models(backend.lower())
         bound = cuda.physical(device) if device is not None and "cuda" in models else None
         rank = ranks.index(self.rank)

@@ -8,7 +8,7 @@ from torch.distributed import distributed_c10d as c10d
 from rankwise._sim import cuda
 from rankwise._sim.distributed.group import SimulatedGroup, calls_made_for
 from rankwise._sim.distributed.patches import named_arguments, wrap_exported
-from rankwise._sim.memory.allocation import padding_exempt
+from rankwise._sim.memory.allocation import object_collective
 
 _NAMES = (
     "all_gather_object",
@@ -31,7 +31,7 @@ def _call(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         asked = cuda.physical(arguments["device"])
         device = cuda.HOST if asked is None else asked
         arguments["device"] = None
-    with calls_made_for(original.__name__, device), padding_exempt():
+    with calls_made_for(original.__name__, device), object_collective():
         return original(**arguments)
 
 

@@ -87,6 +87,8 @@ class Routes:
             if self._gpus and (shares or self._bound_device is not None):
                 reason = f"it runs on GPU {gpu}, and this rank's other calls on GPU {self._gpus[0]}"
                 raise BadArgumentError(reason, "device-mismatch")
+            # A barrier may have opened the group before its GPUs were known, so compare them here.
+            self._communicator(("placement", len(self._gpus)), "nccl", gpu)
             self._gpus.append(gpu)
         return self._gpus.index(gpu)
 

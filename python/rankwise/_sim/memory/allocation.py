@@ -18,6 +18,7 @@ from rankwise._sim.patching import wrap
 
 # As in the native allocator. Most calls write all that they allocate, and need no fill.
 AS_FOUND, MARKED, ZEROS = range(3)
+OWN_RANK = -1
 
 
 class ThreadState(threading.local):
@@ -30,8 +31,8 @@ thread = ThreadState()
 
 
 @contextlib.contextmanager
-def padding_exempt() -> Iterator[None]:
-    """For library code whose own never-written padding is none of the user's business."""
+def object_collective() -> Iterator[None]:
+    """Its own never-written padding is none of the user's business."""
     before = thread.start.value, thread.unwritten_start
     thread.start.value = thread.unwritten_start = ZEROS
     try:
@@ -40,12 +41,16 @@ def padding_exempt() -> Iterator[None]:
         thread.start.value, thread.unwritten_start = before
 
 
+def is_in_object_collective() -> bool:
+    return thread.unwritten_start == ZEROS
+
+
 def _origin_here() -> int:
     try:
         site = sites.here().site()
     except RecursionError:
         return 0
-    origin: int = native.quick.rwpy_origin_at(site.file, site.line)
+    origin: int = native.quick.rwpy_number_origin(native.Origin(site, OWN_RANK))
     return origin
 
 

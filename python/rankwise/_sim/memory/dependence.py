@@ -17,8 +17,8 @@ from rankwise._sim.memory.operators import Operator, Role
 #: Which elements of each argument, by its `id`.
 Choice = Mapping[int, torch.Tensor]
 
-# The first stand-in, and a second that lands on the other side of most comparisons. Integers stay
-# valid as indices. Where the element already has the one value, it gets the other.
+# Two stand-ins, on either side of most thresholds. Integers stay valid as indices. Neighbours get
+# different ones, or an argmax would not move, and so does an element that already has its own.
 _FLOATS = (-1.375, 240.0)
 _INTEGERS = (1, 0)
 
@@ -59,8 +59,11 @@ def _replaced(tensor: torch.Tensor, chosen: torch.Tensor, attempt: int) -> torch
     first, second = _stand_ins(tensor.dtype)[:: -1 if attempt else 1]
     if tensor.dtype is torch.bool:
         return torch.where(chosen, tensor.view(torch.uint8) == 0, tensor)
-    stand_in = torch.where(_differs(tensor, first.expand(tensor.shape)), first, second)
-    return torch.where(chosen, stand_in, tensor)
+    takes_first = torch.tensor(True)
+    for dimension, extent in enumerate(reversed(tensor.shape)):
+        takes_first = takes_first ^ (torch.arange(extent) % 2 == 1).view(-1, *[1] * dimension)
+    takes_first = takes_first ^ ~_differs(tensor, torch.where(takes_first, first, second))
+    return torch.where(chosen, torch.where(takes_first, first, second), tensor)
 
 
 class Experiment:
@@ -102,6 +105,8 @@ class Experiment:
         """The effect of each choice by itself. Call it before the operator has run."""
         # Zeros, since some operators leave parts of their results unwritten.
         with tensors.Unwatched(allocation.ZEROS):
+            if self._operator.is_comparison and not self._kwargs:
+                return [self._effect_on_comparison(choice) for choice in choices]
             effects = [Effect() for _ in choices]
             for attempt in range(2):
                 try:
@@ -118,6 +123,14 @@ class Experiment:
                 if all(_is_float(result) or result is None for result in baseline):
                     break
             return effects
+
+    def _effect_on_comparison(self, choice: Choice) -> Effect:
+        """No two stand-ins could find out whether an element equals some label."""
+        shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors.among(self._args)))
+        changed = torch.zeros(shape, dtype=torch.bool)
+        for chosen in choice.values():
+            changed |= chosen
+        return Effect([changed], computes=bool(changed.any()))
 
     def touches(self, tensor: torch.Tensor, chosen: torch.Tensor, *, writes: bool) -> bool:
         """Whether the operator reads, or else changes, a chosen element of this argument."""

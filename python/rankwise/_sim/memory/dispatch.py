@@ -102,7 +102,7 @@ def _call_with_marks(
 ) -> Any:
     with tensors.Unwatched():
         found = {id(tensor): marks.read(tensor) for tensor in marked}
-    if operator.name in ("copy_", "clone", "_to_copy"):
+    if operator.name in ("copy_", "clone", "to"):
         returned = func(*args, **kwargs)
         with tensors.Unwatched():
             marks.write(returned, found[id(marked[0])])

@@ -1,6 +1,6 @@
 """The memory that pending operations are using."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import torch
 
 from rankwise._sim import findings, native, sites
 from rankwise._sim.memory import tensors
+from rankwise._sim.patching import wrap
 
 RACE_NOTE = "on a real backend the result would depend on timing"
 
@@ -69,3 +70,13 @@ def check(tensor: torch.Tensor, op: str, *, writes: bool) -> None:
     for hold in against(tensor, writes=writes):
         report(hold, op, writes=writes)
         return
+
+
+def install() -> None:
+    @wrap(torch.UntypedStorage, "resize_")
+    def resize(original: Callable[..., Any], storage: torch.UntypedStorage, size: int) -> Any:
+        # FSDP frees by streams, which are not simulated, so only the user's own code is judged.
+        if held and size != storage.nbytes() and sites.caller_is_user():
+            for hold in held.get(storage.data_ptr(), [])[:1]:
+                report(hold, "resize_", writes=True)
+        return original(storage, size)

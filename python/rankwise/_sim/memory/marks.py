@@ -6,7 +6,7 @@ import os
 import torch
 
 from rankwise._sim import findings, native, sites
-from rankwise._sim.memory import tensors
+from rankwise._sim.memory import allocation, tensors
 
 #: How many allocations have marks.
 live = ctypes.c_int32.in_dll(native.lib, "rwpy_marked_allocations")
@@ -70,16 +70,43 @@ def was_received(mark: int) -> bool:
     return origin_of(mark).call is not None
 
 
+def _text(address: int | None) -> str:
+    return os.fsdecode(ctypes.string_at(address)) if address else ""
+
+
+def allocation_of(mark: int) -> tuple[str, int, int]:
+    """Its file, line and rank."""
+    origin = origin_of(mark)
+    rank = origin.rank if origin.rank != allocation.OWN_RANK else findings.own_rank() or 0
+    return _text(origin.allocation.file), origin.allocation.line, rank
+
+
+def _report(mark: int, op: str, deed: str, note: str, *, is_warning: bool) -> None:
+    origin = origin_of(mark)
+    rows = [findings.Row(op, sites.here(), f"{deed} it")]
+    message = f"a rank {deed} never-written memory"
+    if call := _text(origin.call):
+        place = sites.Place(_text(origin.call_site.file), origin.call_site.line)
+        rows.append(findings.Row(call, place, "delivered it"))
+        message += f" that it got from {call}"
+    advice = "write every element first, as torch.zeros does; if it is padding, cut it off first"
+    findings.report(
+        "uninitialized-data",
+        message,
+        rows,
+        note,
+        advice=advice,
+        origin=origin,
+        is_warning=is_warning,
+    )
+
+
 def report_use(mark: int, op: str, deed: str) -> None:
     """`deed` is what is done with the values, such as "prints"."""
-    origin = origin_of(mark)
-    rows = [findings.Row(op, sites.here(), f"{deed} them")]
-    message = f"a rank {deed} never-written memory"
-    if origin.call is not None:
-        site = origin.call_site
-        file = os.fsdecode(ctypes.string_at(site.file)) if site.file else ""
-        rows.append(findings.Row(origin.call.decode(), sites.Place(file, site.line), "got them"))
-        message += f" that it got from {origin.call.decode()}"
     note = "a real job would go on with whatever the memory held before"
-    advice = "write every element before it is sent, or cut the padding off before using the rest"
-    findings.report("uninitialized-data", message, rows, note, advice=advice, origin=origin)
+    _report(mark, op, deed, note, is_warning=False)
+
+
+def warn_of_escape(mark: int, op: str) -> None:
+    note = "the simulator cannot follow it from here; this is harmless only if nothing uses it"
+    _report(mark, op, "converts", note, is_warning=True)

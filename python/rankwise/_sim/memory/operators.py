@@ -43,6 +43,9 @@ _USE_CHOSEN_ELEMENTS = _names("""
 """)
 
 
+_FAMILIAR_NAMES = {"_local_scalar_dense": "item", "_to_copy": "to"}
+
+
 @dataclass(frozen=True)
 class Operator:
     name: str
@@ -50,6 +53,7 @@ class Operator:
     parts: DispatchKey | None  # the kernel to watch instead, if it is made of other operators
     is_selective: bool  # it may use only some elements of its arguments
     is_random: bool
+    is_comparison: bool
 
     def tensors(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -93,9 +97,10 @@ def describe(func: OpOverload) -> Operator:
         or name.startswith("sym_")
     )
     return Operator(
-        name="item" if name == "_local_scalar_dense" else name,
+        name=_FAMILIAR_NAMES.get(name, name),
         roles=() if is_inert else tuple(roles),
         parts=_kernel_of_parts(func),
         is_selective=name in _USE_CHOSEN_ELEMENTS,
         is_random=torch.Tag.nondeterministic_seeded in func.tags,
+        is_comparison=name in _names("eq ne lt le gt ge"),
     )

@@ -7,7 +7,7 @@ import torch
 from torch._ops import OperatorBase, OpOverloadPacket
 
 from rankwise._sim import native
-from rankwise._sim.memory import allocation, exits, holds, marks, tensors
+from rankwise._sim.memory import allocation, exits, holds, marks, numbers, tensors
 from rankwise._sim.memory.dispatch import Watcher
 
 _Result = TypeVar("_Result")
@@ -17,6 +17,7 @@ _LEAVE_MEMORY_UNWRITTEN = {
     *("empty", "empty_like", "empty_strided", "empty_permuted"),
     *("new", "new_empty", "new_empty_strided", "set_", *_RESIZES),
 }
+_FROM_NUMBERS = ("tensor", "as_tensor")
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _may_be_marked = native.quick.rwpy_may_be_marked
 
@@ -32,6 +33,12 @@ def _need_watching(values: Iterable[object]) -> bool:
         elif isinstance(value, (list, tuple)) and _need_watching(value):
             return True
     return False
+
+
+def _may_be_marked_numbers(args: Sequence[Any]) -> bool:
+    if not args or not isinstance(args[0], (int, float, list, tuple)):
+        return False
+    return numbers.in_use or (bool(marks.live.value or holds.held) and _need_watching(args))
 
 
 def _resize(tensor: torch.Tensor, call: Callable[[], _Result]) -> _Result:
@@ -65,6 +72,10 @@ def make_runner() -> Callable[[Callable[..., Any], Sequence[Any], Mapping[str, A
         try:
             if name in _RESIZES and type(args[0]) in _PLAIN_TYPES:
                 return _resize(args[0], lambda: func(*args, **kwargs))
+            if name in _FROM_NUMBERS and _may_be_marked_numbers(args):
+                made = func(*args, **kwargs)
+                exits.mark_from_numbers(made, args[0])
+                return made
             if not (live.value or held) or not (
                 _need_watching(args) or (kwargs and _need_watching(kwargs.values()))
             ):
