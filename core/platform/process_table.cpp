@@ -65,6 +65,11 @@ std::optional<ProcessEntry> ProcessTable::next() {
   }
 }
 
+pid_t parent_of(pid_t pid) {
+  const Descriptor proc(open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return read_entry(proc, std::to_string(pid).c_str()).value_or(ProcessEntry()).parent;
+}
+
 std::vector<ProcessEntry> descendants_of(pid_t ancestor) {
   std::multimap<pid_t, ProcessEntry> by_parent;
   ProcessTable table;

@@ -33,6 +33,9 @@ class ProcessTable {
   std::size_t filled_ = 0;
 };
 
+/// 0 if it is not known.
+pid_t parent_of(pid_t pid);
+
 std::vector<ProcessEntry> descendants_of(pid_t ancestor);
 
 }  // namespace rw

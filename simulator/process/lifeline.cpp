@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "platform/process_table.hpp"
 #include "process/channel.hpp"
 #include "support/settings.hpp"
 
@@ -27,6 +28,7 @@ struct Line {
 };
 
 bool is_python = false;
+pid_t grandparent = 0;  // the launcher, if it has a server fork its ranks
 std::atomic<Line*> current{nullptr};
 std::mutex* opening = new std::mutex;
 
@@ -49,9 +51,10 @@ void await_release(const Line& line) {
 
 void on_fatal_signal(int number, siginfo_t* details, void*) {
   if (Line* line = own_line()) {
-    const bool by_parent = details->si_code == SI_USER && details->si_pid == getppid();
+    const bool by_launcher = details->si_code == SI_USER &&
+                             (details->si_pid == getppid() || details->si_pid == grandparent);
     const auto* which = std::find(fatal_signals.begin(), fatal_signals.end(), number);
-    line->channel.send(line->farewells[which - fatal_signals.begin()][by_parent ? 1 : 0]);
+    line->channel.send(line->farewells[which - fatal_signals.begin()][by_launcher ? 1 : 0]);
     await_release(*line);
   }
   std::signal(number, SIG_DFL);
@@ -111,6 +114,7 @@ void say_farewell(int code) {
 }
 
 void report_fatal_signals() {
+  grandparent = parent_of(getppid());
   for (const int number : fatal_signals) {
     struct sigaction action {};
     if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;

@@ -83,7 +83,7 @@ struct Mishap {
 struct Farewell {
   std::int32_t code = 0;
   std::int32_t signal = 0;
-  bool by_parent = false;  // which sent the signal
+  bool by_launcher = false;  // which sent the signal
 };
 
 using News = std::variant<Note, ThreadRole, Position, Handling, Mishap, Farewell>;
@@ -136,7 +136,7 @@ void fields(Archive& archive, Mishap& mishap) {
 
 template <class Archive>
 void fields(Archive& archive, Farewell& farewell) {
-  archive(farewell.code, farewell.signal, farewell.by_parent);
+  archive(farewell.code, farewell.signal, farewell.by_launcher);
 }
 
 template <class Archive>

@@ -210,7 +210,7 @@ void Server::read_news(const PeerPtr& peer) {
       peer->farewell = {0, farewell->code, farewell->signal};
       // After one with no failure, the program's destructors may still make calls.
       if (peer->farewell->failed()) {
-        part_with(peer, {*peer->farewell, peer->mishap, farewell->by_parent});
+        part_with(peer, {*peer->farewell, peer->mishap, farewell->by_launcher});
       }
     }
   }

@@ -3,6 +3,7 @@
 import _thread
 import contextlib
 import ctypes
+import faulthandler
 import os
 import re
 import signal
@@ -51,6 +52,8 @@ def claim(rank: int, world_size: int) -> None:
     count = c_int32()
     native.check(native.lib.rwpy_claim(rank, world_size, ctypes.byref(count)))
     _process.node_processes = count.value
+    if not faulthandler.is_enabled():
+        faulthandler.enable(2)  # The report of a crash has only the last call, and not its line.
 
 
 def node_processes() -> int:

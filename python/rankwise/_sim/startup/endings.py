@@ -1,7 +1,6 @@
 """Tells the simulator how a process ends, and whether the fault is in the set-up."""
 
 import atexit
-import faulthandler
 import os
 import re
 import sys
@@ -33,7 +32,6 @@ _ending = _Ending()
 
 
 def begin() -> None:
-    faulthandler.enable(2)  # The report of a crash can give only the last call, and not its line.
     patching.wrap(sys, "excepthook")(_print_unless_obstacle)
     patching.wrap(sys, "exit")(_exit)
     patching.wrap(os, "_exit")(_exit_at_once)
