@@ -2,7 +2,7 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
 rankwise_internal(rankwise_sim_rank
   SOURCES engine/payload.cpp rank/buffers.cpp rank/marks.cpp rank/plugin.cpp rank/scan.cpp
-  LINKS rankwise_analysis)
+  LINKS rankwise_analysis rankwise_platform)
 target_include_directories(rankwise_sim_rank PUBLIC . include)
 # Their loops over every byte of a payload need vectorising.
 set_source_files_properties(heap/interpose.cpp rank/scan.cpp PROPERTIES

@@ -12,6 +12,7 @@
 namespace rw {
 namespace {
 
+constexpr std::uint64_t address_space_bytes = std::uint64_t{1} << 47;
 constexpr std::uint64_t most_bytes = std::numeric_limits<std::ptrdiff_t>::max();
 
 [[noreturn]] void refuse_as(FindingKind kind, rw_status status, const std::string& message) {
@@ -282,6 +283,10 @@ void validate_layout(rw_buffer& buffer, const char* role) {
 
 void validate_buffer(rw_buffer& buffer, const char* role) {
   validate_layout(buffer, role);
+  if (size_in_bytes(buffer) >= address_space_bytes) {
+    invalid("the size of the {}, {} x {}, overflows the address space; check its count", role,
+            buffer.count, describe(type_of(buffer)));
+  }
   if (buffer.data == nullptr && buffer.count > 0) {
     invalid("the {} is a null pointer with {}; allocate it first", role,
             counted(buffer.count, "element"));

@@ -144,14 +144,17 @@ class Meeting {
   void give_up(const JoinRequest& request) {
     if (store_.add(key("ready"), 0) >= request.place.count || !claim_ending()) return;
     std::vector<int> missing;
-    for (int index = 0; index < request.place.count; ++index) {
+    constexpr std::size_t most_named = 1000;  // each costs a lookup, and the error is already late
+    int index = 0;
+    for (; index < request.place.count && missing.size() < most_named; ++index) {
       if (!store_.get(key("process", index), {})) missing.push_back(index);
     }
+    const char* others = index < request.place.count ? " and maybe others" : "";
     std::string reason = fmt::format(
         "{} of {} did not arrive within {}; check that every process was started, with the same "
         "store, and has not failed, or raise RANKWISE_CONNECT_TIMEOUT",
-        missing.empty() ? "the last process" : describe_processes(missing), request.place.count,
-        describe_duration(request.timeout));
+        missing.empty() ? "the last process" : describe_processes(missing) + others,
+        request.place.count, describe_duration(request.timeout));
     if (number_ > 0) {
       reason += fmt::format(
           " (this is join {} on this store: if process {} has not joined before, the others went "

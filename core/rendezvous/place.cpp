@@ -43,8 +43,8 @@ bool is_set(const char* name) { return !variable(name).empty(); }
 int number(const char* name, int least) {
   const auto value = parse_integer(variable(name));
   if (!value || *value < least || *value > std::numeric_limits<int>::max()) {
-    fail(RW_ERROR_SETUP, "{} is \"{}\"; set it to a whole number, {} or more", name,
-         printable(variable(name)), least);
+    fail(RW_ERROR_SETUP, "{} is \"{}\"; set it to a whole number, {} or more, that fits an int",
+         name, printable(variable(name)), least);
   }
   return static_cast<int>(*value);
 }

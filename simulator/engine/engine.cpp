@@ -137,6 +137,7 @@ Report Engine::finish(const MayRun& may_run, const std::string& limit) {
     ledger_.record(std::move(finding), Ledger::end_of_time);
   }
   Report report = report_;
+  report.model = strictest_model_.value_or(report.model);
   for (const std::uint64_t count : operations_of_rank_) {
     report.operations = std::max(report.operations, count);
   }

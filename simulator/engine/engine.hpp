@@ -104,6 +104,7 @@ class Engine {
   std::vector<std::uint64_t> operations_of_rank_;
   std::size_t joining_ = 0;
   std::uint64_t worlds_ = 0;
+  std::optional<Model> strictest_model_;  // of those that the program's calls ran under
 
   std::deque<Thread*> woken_;
   const Thread* asking_ = nullptr;  // in `handle`, whose caller needs no waking

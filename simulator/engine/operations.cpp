@@ -96,7 +96,10 @@ void Engine::on(Thread& thread, Issue& request) {
     op.group = &group;
     op.world_rank = group.identity.world_rank(op.member.rank);
     op.issue_time = op.time = thread.clock;
-    if (!op.call.bookkeeping) ++operations_of_rank_[static_cast<std::size_t>(op.world_rank)];
+    if (!op.call.bookkeeping) {
+      ++operations_of_rank_[static_cast<std::size_t>(op.world_rank)];
+      strictest_model_ = std::min(strictest_model_.value_or(group.model), group.model);
+    }
     process.last_call = op.call.name();
     process.last_site = op.call.site;
   }

@@ -28,8 +28,9 @@ constexpr std::size_t most_tracked = std::size_t{256} << 20;
 // Set inside the next `new`, so that its `malloc` is not blamed on the C++ library.
 [[gnu::tls_model("initial-exec")]] thread_local bool inside_new = false;
 
-// Python's ranks track their tensors themselves, and would only pay for this.
-bool is_python = false;
+// Not before this library has started, as a sanitizer allocates before locks work. Never in Python,
+// whose ranks track their tensors themselves.
+bool is_on = false;
 
 template <class Function>
 Function* next(Function*& cache, const char* name) {
@@ -43,7 +44,7 @@ Function* next(Function*& cache, const char* name) {
 
 bool is_tracked(const void* memory, std::size_t bytes) {
   return memory != nullptr && bytes >= least_tracked && bytes <= most_tracked && !inside_new &&
-         !is_python;
+         is_on;
 }
 
 void mark(void* memory, std::size_t written, heap::Allocation allocation) {
@@ -63,7 +64,7 @@ heap::Frames frames_from(std::uintptr_t caller) {
     heap::Frames frames;
     std::size_t count;
   } walk{{caller}, 0};
-  if (is_python) return walk.frames;
+  if (!is_on) return walk.frames;
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* argument) {
         Walk& state = *static_cast<Walk*>(argument);
@@ -86,7 +87,7 @@ void* next_new(void* (*&cache)(Arguments...), const char* name, Arguments... arg
 
 [[gnu::constructor]] void start() {
   heap::guard_against_fork();
-  is_python = Py_IsInitialized != nullptr;
+  is_on = Py_IsInitialized == nullptr;
 }
 
 }  // namespace
@@ -122,13 +123,13 @@ VISIBLE int posix_memalign(void** memory, std::size_t alignment, std::size_t byt
 // Grants no more than was asked for, since `realloc` marks whatever lies beyond that.
 VISIBLE std::size_t malloc_usable_size(void* memory) noexcept {
   static std::size_t (*cache)(void*);
-  const heap::Allocation tracked = is_python ? heap::Allocation() : heap::recall(memory);
+  const heap::Allocation tracked = is_on ? heap::recall(memory) : heap::Allocation();
   return tracked.stamp != 0 ? tracked.bytes : next(cache, "malloc_usable_size")(memory);
 }
 
 VISIBLE void* realloc(void* memory, std::size_t bytes) noexcept {
   static void* (*cache)(void*, std::size_t);
-  if (is_python) return next(cache, "realloc")(memory, bytes);
+  if (!is_on) return next(cache, "realloc")(memory, bytes);
   const heap::Allocation before = memory == nullptr ? heap::Allocation() : heap::forget(memory);
   const std::size_t kept =
       before.stamp != 0 || memory == nullptr ? before.bytes : malloc_usable_size(memory);
@@ -144,7 +145,7 @@ VISIBLE void* realloc(void* memory, std::size_t bytes) noexcept {
 VISIBLE void free(void* memory) noexcept {
   static void (*cache)(void*);
   if (memory == nullptr) return;
-  if (!is_python) heap::forget(memory);
+  if (is_on) heap::forget(memory);
   next(cache, "free")(memory);
 }
 

@@ -1,6 +1,7 @@
 #include "process/heap_view.hpp"
 
 #include <cstdlib>
+#include <filesystem>
 #include <span>
 
 #include "heap/tracker.h"
@@ -14,6 +15,12 @@
 namespace rw::sim {
 namespace {
 
+[[maybe_unused]] std::string working_folder() {
+  std::error_code unknown;
+  const std::string folder = std::filesystem::current_path(unknown);
+  return folder.empty() ? "." : folder;
+}
+
 // The innermost line that is the user's own, through inlined calls too; else the innermost of all.
 rw_site line_of([[maybe_unused]] std::span<const std::uintptr_t> frames) {
   rw_site site{};
@@ -22,6 +29,8 @@ rw_site line_of([[maybe_unused]] std::span<const std::uintptr_t> frames) {
   static backtrace_state* const state = backtrace_create_state(nullptr, 1, ignore, nullptr);
   const auto visit = [](void* found, std::uintptr_t, const char* file, int line, const char*) {
     std::string_view path = or_empty(file);
+    static const std::string here = working_folder() + '/';
+    if (path.starts_with(here)) path.remove_prefix(here.size());
     if (path.starts_with("./")) path.remove_prefix(2);
     const bool is_users = !path.empty() && path.find("/include/c++/") == std::string_view::npos;
     rw_site& best = *static_cast<rw_site*>(found);

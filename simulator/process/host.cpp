@@ -32,6 +32,9 @@ void append(Report& total, Report&& next) {
   } else if (total.verdict == Verdict::clean) {
     total.ranks = std::max(total.ranks, next.ranks);
   }
+  if (next.operations > 0) {
+    total.model = total.operations == 0 ? next.model : std::min(total.model, next.model);
+  }
   total.operations = std::max(total.operations, next.operations);
   total.stopped_early = total.stopped_early || next.stopped_early;
   total.repeatable = total.repeatable && next.repeatable;

@@ -1,6 +1,7 @@
 #include "rank/buffers.hpp"
 
 #include "analysis/findings.hpp"
+#include "platform/mapped.hpp"
 #include "rank/scan.hpp"
 #include "support/prefetch.hpp"
 
@@ -165,6 +166,18 @@ void Buffers::launch(Submission& submission, const rw_op& op, rw_request* reques
   submission.ticket = ++tickets_;
   in_flight_.emplace_back(submission.ticket, &op, request, submission.member, world_rank, pattern,
                           memory, submission.input, std::move(before));
+  in_flight_.back().is_on_heap =
+      marks_.is_on_heap(memory.input) && marks_.is_on_heap(memory.output);
+}
+
+// The program's own memory, of whose end nothing tells. Touching it could crash the rank.
+bool Buffers::was_freed(const InFlight& flight) const {
+  constexpr std::size_t least_unmapped = std::size_t{64} * 1024;  // allocators keep smaller blocks
+  const auto is_gone = [&](Range range) {
+    if (flight.is_on_heap) return !marks_.is_on_heap(range);
+    return range.size() >= least_unmapped && !is_mapped(range.data(), range.size());
+  };
+  return is_gone(flight.memory.input) || is_gone(flight.memory.output);
 }
 
 void Buffers::write_output(const InFlight& flight, const Payload* output) {
@@ -202,6 +215,10 @@ void Buffers::write_output(const InFlight& flight, const Payload* output) {
 rw_request* Buffers::land(const Delivery& delivery, MaybeFinding& finding) {
   InFlight* const flight = std::ranges::find(in_flight_, delivery.ticket, &InFlight::ticket);
   if (flight == in_flight_.end()) return nullptr;
+  if (flight->watched && was_freed(*flight)) {
+    flight->watched = false;
+    flight->freed = true;
+  }
   look_for_change(*flight);
   if ((flight->changed || flight->freed) && !finding) finding = disturbed(*flight);
   if (std::exchange(flight->watched, false) && flight->memory.writes_anything()) {

@@ -24,7 +24,8 @@ struct InFlight {
   /// Of its memory, once another operation has written there. Until then that must hold `pattern`
   /// and `input`.
   std::optional<std::uint64_t> checksum{};
-  bool watched = true;  // false once the memory is freed, or a later operation writes all of it
+  bool is_on_heap = false;  // in blocks that the heap's tracker knows
+  bool watched = true;      // false once the memory is freed, or a later operation writes all of it
   bool changed = false;
   bool freed = false;
 };
@@ -70,6 +71,7 @@ class Buffers {
  private:
   template <class Change>
   void change_around_others(Range range, Change change);
+  [[nodiscard]] bool was_freed(const InFlight& flight) const;
   void write_output(const InFlight& flight, const Payload* output);
 
   SmallVector<InFlight> in_flight_;

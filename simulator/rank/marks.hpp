@@ -67,6 +67,11 @@ class MarkTable {
 
   [[nodiscard]] bool has_allocations() const { return !allocations_.empty(); }
 
+  /// Whether `range` is empty or lies in a live block from `malloc` or `new`, if that can be told.
+  [[nodiscard]] bool is_on_heap(Range range) const {
+    return heap_ != nullptr && (range.empty() || heap_->stamp_at(range));
+  }
+
   /// The library's allocation in which `address` lies.
   [[nodiscard]] std::optional<Range> allocation_at(std::uintptr_t address) const;
 

@@ -106,7 +106,8 @@ TEST_CASE("a size that overflows is refused") {
   on_one_rank([](Trial& t) {
     constexpr std::uint64_t minus_one = std::numeric_limits<std::uint64_t>::max();
     constexpr std::int64_t huge = std::int64_t{1} << 32;
-    for (const std::uint64_t count : {minus_one, minus_one / 4 + 3, minus_one / 8 + 1}) {
+    for (const std::uint64_t count :
+         {minus_one, minus_one / 4 + 3, minus_one / 8 + 1, minus_one >> 14}) {
       t.refused("overflows", [&] { return t.comm.all_reduce({t.two.data(), count}); });
     }
     t.refused("overflow", [&] { return t.comm.all_gather_v(t.five, t.four, {5, minus_one}); });

@@ -60,6 +60,12 @@ TEST_CASE("heap memory that was written is no finding, nor is the padding of a s
   expect("clean", {"written_memory"});
 }
 
+TEST_CASE("a buffer that is freed in flight is found, and left alone") {
+  for (const char* script : {"frees_small", "frees_large"}) {
+    expect("write-in-flight 0,1@freed", {script});
+  }
+}
+
 TEST_CASE("marking never overwrites what a program wrote") { expect("clean", {"uses_slack"}); }
 
 TEST_CASE("threads may each drive a group") { expect("clean", {"thread_per_group"}); }
@@ -109,7 +115,7 @@ TEST_CASE("the model is the backend that the program asks for, or else --model")
   const std::string deadlock = "deadlock 0@send 1@send";
   expect(deadlock, {"sends_first"});
   expect("clean", {"sends_first"}, {"--model", "ucx"});
-  expect("clean", {"sends_first", "UCX"});
+  CHECK(expect("clean", {"sends_first", "UCX"}).report.at("model") == "ucx");
   expect(deadlock, {"sends_first", "gloo"}, {"--model", "ucx"});
 }
 

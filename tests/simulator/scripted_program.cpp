@@ -54,6 +54,14 @@ void from_memalign(Communicator& comm) {
   std::free(totals);
 }
 
+template <std::size_t Count>
+void frees_in_flight(Communicator& comm) {
+  auto values = std::make_unique<std::vector<float>>(Count);
+  Work work = comm.all_reduce(*values);  // freed
+  values.reset();
+  work.wait();
+}
+
 // A program may write all that `malloc_usable_size` grants, and `realloc` must keep it.
 void uses_slack(Communicator&) {
   auto* text = static_cast<char*>(std::malloc(9));
@@ -204,6 +212,8 @@ const std::map<std::string, void (*)(Communicator&)> scripts{
     {"aligned_alloc", from_aligned_alloc},
     {"memalign", from_memalign},
     {"uses_slack", uses_slack},
+    {"frees_small", frees_in_flight<100>},
+    {"frees_large", frees_in_flight<1'000'000>},
     {"realloc", from_realloc},
     {"new", from_new},
     {"make_unique", from_make_unique},

@@ -116,7 +116,7 @@ class BasicBuffer {
       throw Error(Status::invalid_argument, "a slice of " + std::to_string(count) +
                                                 " elements from " + std::to_string(first) +
                                                 " does not fit a buffer of " +
-                                                std::to_string(size()));
+                                                std::to_string(size()) + "; shorten it");
     }
     BasicBuffer view = shaped({});
     view.raw_.data = static_cast<std::byte*>(raw_.data) + first * raw_.element_size;
