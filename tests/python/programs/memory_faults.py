@@ -42,7 +42,7 @@ def computed_values():
     reduce(torch.empty(4).max().long())  # finds uninitialized-data
     reduce(torch.empty(4) * 0)  # finds uninitialized-data
     reduce(torch.tensor([torch.empty(4).sum().item()]))  # finds uninitialized-data
-    reduce(torch.tensor([1, 2 * torch.empty((), dtype=int).item()]))  # finds uninitialized-data
+    reduce(torch.tensor([1, torch.empty((), dtype=int).item() // 2]))  # finds uninitialized-data
     reduce((torch.empty(2, 4) @ torch.ones(4, 2)).argmax(0))  # finds uninitialized-data
     reduce((torch.empty(4, dtype=int) == 7).sum())  # finds uninitialized-data
     reduce(torch.tensor([torch.empty(3, dtype=int).sum(), 1]))  # finds uninitialized-data
