@@ -21,6 +21,7 @@ Choice = Mapping[int, torch.Tensor]
 # different ones, or an argmax would not move, and so does an element that already has its own.
 _FLOATS = (-1.375, 240.0)
 _INTEGERS = (1, 0)
+_SUMS_OF_INTEGERS = (torch.int32, torch.int64)
 
 
 @dataclass
@@ -149,19 +150,27 @@ class Experiment:
     ) -> None:
         effect.changed = effect.changed or [None] * len(actual)
         used = self._operator.tensors(self._args, self._kwargs)
-        dtypes = {tensor.dtype for tensor, _ in used if id(tensor) in choice}
+        sources = [tensor[choice[id(tensor)]] for tensor, _ in used if id(tensor) in choice]
         for index, (expected, result) in enumerate(zip(baseline, actual, strict=True)):
             if not isinstance(result, torch.Tensor):
                 effect.computes |= repr(result) != repr(expected)
             elif not tensors.has_elements(result) or result.shape != expected.shape:
                 effect.computes |= not result.is_nested and result.shape != expected.shape
             elif (changed := _differs(result, expected)).any():
-                moved = torch.zeros_like(changed)
-                for value in (value for dtype in dtypes for value in _stand_ins(dtype)):
-                    moved |= ~_differs(expected, value.to(expected.dtype).expand(expected.shape))
-                effect.computes |= bool((changed & ~moved).any())
+                effect.computes |= not _are_copies(expected[changed], result[changed], sources)
                 earlier = effect.changed[index]
                 effect.changed[index] = changed if earlier is None else earlier | changed
+
+
+def _are_copies(stand_ins: torch.Tensor, own: torch.Tensor, sources: list[torch.Tensor]) -> bool:
+    """Whether some elements of a result, in its two versions, are just those of the sources."""
+    is_copy = torch.zeros(stand_ins.shape, dtype=torch.bool)
+    for value in (value for source in sources for value in _stand_ins(source.dtype)):
+        is_copy |= ~_differs(stand_ins, value.to(own.dtype).expand(own.shape))
+    if own.dtype in _SUMS_OF_INTEGERS and is_copy.all():
+        # A sum of 0 and 1 looks like a copy, and the true values tell them apart.
+        is_copy = torch.isin(own, torch.cat([source.to(own.dtype) for source in sources]))
+    return bool(is_copy.all())
 
 
 def _is_float(result: object) -> bool:
