@@ -96,7 +96,6 @@ class SimulatedGroup(_ProcessGroup):  # type: ignore[misc]
 
     def __init__(self, routes: Routes, rank: int, store: Store) -> None:
         super().__init__(rank, len(routes.members))
-        self._set_default_backend(self.BackendType.CUSTOM)
         self.routes = routes
         self._seat = Seat(rank, len(routes.members))
         self._store = store
