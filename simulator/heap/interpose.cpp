@@ -42,6 +42,9 @@ Function* next(Function*& cache, const char* name) {
   return function;
 }
 
+// Looked up before anything can be freed, since `dlsym` frees its last error and would recurse.
+void (*next_free)(void*) = nullptr;
+
 bool is_tracked(const void* memory, std::size_t bytes) {
   return memory != nullptr && bytes >= least_tracked && bytes <= most_tracked && !inside_new &&
          is_on;
@@ -100,6 +103,7 @@ VISIBLE extern const rw_heap_tracker rankwise_heap_tracker{heap::stamp_at, heap:
 
 VISIBLE void* malloc(std::size_t bytes) noexcept {
   static void* (*cache)(std::size_t);
+  next(next_free, "free");
   return fresh(next(cache, "malloc")(bytes), bytes, {CALLER});
 }
 
@@ -143,10 +147,9 @@ VISIBLE void* realloc(void* memory, std::size_t bytes) noexcept {
 }
 
 VISIBLE void free(void* memory) noexcept {
-  static void (*cache)(void*);
   if (memory == nullptr) return;
   if (is_on) heap::forget(memory);
-  next(cache, "free")(memory);
+  next(next_free, "free")(memory);
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
