@@ -1,11 +1,14 @@
 // Preloaded by `rankwise sim`: fills what `malloc` and `new` give with the never-written pattern.
 // Each function passes the call on to the next definition, so other allocators keep working.
 #include <dlfcn.h>
+#include <link.h>
 #include <malloc.h>
+#include <sys/auxv.h>
 #include <unwind.h>
 
 #include <cstdlib>
 #include <new>
+#include <span>
 #include <utility>
 
 #include "heap/allocations.hpp"
@@ -44,6 +47,24 @@ Function* next(Function*& cache, const char* name) {
 
 // Looked up before anything can be freed, since `dlsym` frees its last error and would recurse.
 void (*next_free)(void*) = nullptr;
+
+sim::Range dynamic_loader;
+
+// Such calls are passed on as tail calls: LeakSanitizer excuses the loader's blocks by their
+// caller.
+bool is_left_alone(std::uintptr_t caller) {
+  return !is_on || dynamic_loader.covers({caller, caller + 1});
+}
+
+int find_dynamic_loader(dl_phdr_info* object, std::size_t, void*) {
+  if (object->dlpi_addr == 0 || object->dlpi_addr != getauxval(AT_BASE)) return 0;
+  dynamic_loader = {object->dlpi_addr, object->dlpi_addr};
+  for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+    dynamic_loader.end = std::max<std::uintptr_t>(
+        dynamic_loader.end, object->dlpi_addr + segment.p_vaddr + segment.p_memsz);
+  }
+  return 1;
+}
 
 bool is_tracked(const void* memory, std::size_t bytes) {
   return memory != nullptr && bytes >= least_tracked && bytes <= most_tracked && !inside_new &&
@@ -90,6 +111,7 @@ void* next_new(void* (*&cache)(Arguments...), const char* name, Arguments... arg
 
 [[gnu::constructor]] void start() {
   heap::guard_against_fork();
+  dl_iterate_phdr(find_dynamic_loader, nullptr);
   is_on = Py_IsInitialized == nullptr;
 }
 
@@ -104,6 +126,7 @@ VISIBLE extern const rw_heap_tracker rankwise_heap_tracker{heap::stamp_at, heap:
 VISIBLE void* malloc(std::size_t bytes) noexcept {
   static void* (*cache)(std::size_t);
   next(next_free, "free");
+  if (is_left_alone(CALLER)) return next(cache, "malloc")(bytes);
   return fresh(next(cache, "malloc")(bytes), bytes, {CALLER});
 }
 
@@ -133,7 +156,7 @@ VISIBLE std::size_t malloc_usable_size(void* memory) noexcept {
 
 VISIBLE void* realloc(void* memory, std::size_t bytes) noexcept {
   static void* (*cache)(void*, std::size_t);
-  if (!is_on) return next(cache, "realloc")(memory, bytes);
+  if (is_left_alone(CALLER)) return next(cache, "realloc")(memory, bytes);
   const heap::Allocation before = memory == nullptr ? heap::Allocation() : heap::forget(memory);
   const std::size_t kept =
       before.stamp != 0 || memory == nullptr ? before.bytes : malloc_usable_size(memory);
