@@ -62,7 +62,12 @@ TEST_CASE("heap memory that was written is no finding, nor is the padding of a s
 
 TEST_CASE("a buffer that is freed in flight is found, and left alone") {
   for (const char* script : {"frees_small", "frees_large"}) {
+#ifdef __SANITIZE_ADDRESS__
+    // AddressSanitizer has a `delete` of its own, and reports the fault first.
+    CHECK(expect("rank-failed 0,1@freed", {script}).outcome.says("heap-use-after-free"));
+#else
     expect("write-in-flight 0,1@freed", {script});
+#endif
   }
 }
 
