@@ -25,7 +25,10 @@ find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(core)
 add_subdirectory(backends/gloo)
+add_subdirectory(backends/nccl)
+add_subdirectory(backends/ucx)
 add_subdirectory(simulator)
+add_subdirectory(simulator/standin)
 add_subdirectory(python)
 add_subdirectory(cli)
 

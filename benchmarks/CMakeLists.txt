@@ -23,3 +23,6 @@ if(RANKWISE_SMPI_INCLUDE_DIR AND RANKWISE_SIMGRID_LIBRARY)
 else()
   message(STATUS "SimGrid (libsimgrid-dev) was not found, so the SMPI benchmark is left out")
 endif()
+
+add_subdirectory(collectives)
+add_subdirectory(nccl)

@@ -1,7 +1,5 @@
 find_package(CLI11 REQUIRED)
 
-add_subdirectory(conform)
-
 add_executable(rankwise_cli arguments.cpp info.cpp main.cpp run.cpp sim.cpp)
 rankwise_configure(rankwise_cli)
 set_target_properties(rankwise_cli PROPERTIES OUTPUT_NAME rankwise)
@@ -11,3 +9,6 @@ target_link_libraries(rankwise_cli PRIVATE
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS rankwise_cli RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")
 add_dependencies(rankwise_cli rankwise-sim rankwise_heap rankwise_python)
+
+add_subdirectory(bench)
+add_subdirectory(conform)

@@ -30,7 +30,12 @@ struct SimArguments {
   bool keep_going = false;
 };
 
-int run(const JobArguments& job, const Typed& backend);
+struct RunArguments {
+  Typed backend;
+  bool standin = false;
+};
+
+int run(const JobArguments& job, const RunArguments& arguments);
 int simulate(const JobArguments& job, const SimArguments& arguments);
 int print_info();
 

@@ -90,13 +90,13 @@ int dispatch(Words words) {
 
   JobArguments job;
   SimArguments sim;
-  Typed backend;
+  RunArguments real;
   CLI::App& sim_command = add_job_command(
       app, "sim", "Run a program on the simulator, and explain its hang or bad buffer", job);
   add_sim_options(sim_command, sim);
   CLI::App& run_command = add_job_command(
       app, "run", "Start a program's ranks on this machine, on a real backend", job);
-  add_option(run_command, "--backend", "B", backend,
+  add_option(run_command, "--backend", "B", real.backend,
              "A plugin's name or path; by default RANKWISE_BACKEND, or else gloo");
   run_command.footer(
       "Exit status: 0, 1 if a process failed, 2 wrong usage or set-up, 128+N after signal N.");
@@ -106,9 +106,14 @@ int dispatch(Words words) {
   Typed rank_counts;
   CLI::App& conform_command =
       *app.add_subcommand("conform", "Run the conformance suite on a plugin");
-  add_option(conform_command, "BACKEND", "", backend, "A plugin's name or path");
+  add_option(conform_command, "BACKEND", "", real.backend, "A plugin's name or path");
   conform_command.get_option("BACKEND")->required();
   add_option(conform_command, "-n", "1,2,3,5", rank_counts, "The numbers of ranks to run it at");
+
+  for (CLI::App* command : {&run_command, &conform_command}) {
+    command->add_flag("--standin", real.standin,
+                      "Put the stand-in NCCL and CUDA libraries under the plugin, to need no GPU");
+  }
 
   const CLI::App* named = nullptr;
   if (!words.empty() && !words[0].starts_with('-')) {
@@ -134,9 +139,10 @@ int dispatch(Words words) {
   job.program = std::move(program);
 
   if (sim_command.parsed()) return simulate(job, sim);
-  if (run_command.parsed()) return run(job, backend);
+  if (run_command.parsed()) return run(job, real);
   if (info_command.parsed()) return print_info();
-  if (conform_command.parsed()) return conform::run(*backend, parse_counts("-n", rank_counts));
+  if (conform_command.parsed())
+    return conform::run({*real.backend, real.standin}, parse_counts("-n", rank_counts));
   std::fputs(app.help().c_str(), stderr);
   return wrong_usage;
 }

@@ -27,10 +27,10 @@ void check_that_it_opens(const std::string& backend) {
 
 }  // namespace
 
-int run(const JobArguments& job, const Typed& backend) {
+int run(const JobArguments& job, const RunArguments& arguments) {
   const JobSpec spec{.processes = parse_ranks(job),
                      .devices = parse_counts("--devices", job.devices),
-                     .backend = backend.value_or(settings::backend.text()),
+                     .backend = arguments.backend.value_or(settings::backend.text()),
                      .command = command_for(job)};
   check_that_it_opens(spec.backend);
   return run_job(spec);

@@ -12,6 +12,8 @@ function(rankwise_configure target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
     # Reports then give paths relative to the checkout.
     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=" "-ffile-prefix-map=${rankwise_way_to_checkout}/=")
+  # Calls into other libraries and to thread-local variables are on every operation's path.
+  target_compile_options(${target} PRIVATE -fno-plt -fno-semantic-interposition)
   if(RANKWISE_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
   endif()

@@ -10,3 +10,5 @@ foreach(example
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/examples")
   add_dependencies(examples ${example})
 endforeach()
+
+add_subdirectory(nccl)

@@ -10,11 +10,8 @@
 #include <filesystem>
 
 #include "journal.hpp"
-#include "launch/run.hpp"
-#include "process/host.hpp"
-#include "rankwise/open.hpp"
+#include "launch.hpp"
 #include "support/failure.hpp"
-#include "support/settings.hpp"
 #include "support/text.hpp"
 #include "trial.hpp"
 
@@ -46,42 +43,13 @@ class ScratchFolder {
   std::string path_;
 };
 
-bool is_simulator(const std::string& backend) { return lower_case(backend) == "sim"; }
-
-void check_can_start(const std::string& backend, const std::vector<int>& rank_counts) {
+void check_rank_counts(const std::vector<int>& rank_counts) {
   for (const int ranks : rank_counts) {
     if (ranks < 1 || ranks > most_suite_ranks) {
       fail(RW_ERROR_SETUP, "the suite cannot run on {} ranks; give counts from 1 to {}", ranks,
            most_suite_ranks);
     }
   }
-  if (backend.empty()) fail(RW_ERROR_SETUP, "name a backend; `rankwise info` lists them");
-  if (is_simulator(backend)) return;
-  const auto alone = rankwise::open({.backend = backend, .process_count = 1});
-}
-
-/// Both return an exit status.
-int simulate(int ranks, const std::vector<std::string>& command) {
-  // Some cases check that a bad call is refused. In any other, a refusal fails the case.
-  const rankwise::sim::Report report =
-      sim::run_program({.options = {.ranks = ranks, .allow = {"invalid-argument"}},
-                        .command = command,
-                        .timeout = {}});
-  if (report == rankwise::sim::Verdict::clean && report.findings.empty()) return 0;
-  fmt::print("{}", report.text());
-  return 1;
-}
-
-int launch(const std::string& backend, int ranks, const std::vector<std::string>& command) {
-  JobSpec job;
-  job.processes = ranks;
-  job.backend = backend;
-  job.command = command;
-  // No case takes long, so a plugin that hangs need not be given the usual time.
-  if (or_empty(std::getenv(settings::timeout.name)).empty()) {
-    job.environment.emplace_back(settings::timeout.name, "60s");
-  }
-  return run_job(job);
 }
 
 struct Tally {
@@ -135,15 +103,15 @@ bool was_interrupted(int status) {
   return status == 128 + SIGINT || status == 128 + SIGTERM || status == 128 + SIGHUP;
 }
 
-int run_suite(const std::string& backend, const std::vector<int>& rank_counts) {
-  check_can_start(backend, rank_counts);
+int run_suite(const Subject& subject, const std::vector<int>& rank_counts) {
+  check_rank_counts(rank_counts);
+  check_can_start(subject);
   Tally total;
   for (const int ranks : rank_counts) {
     const ScratchFolder folder;
     const std::vector<std::string> command{fs::read_symlink("/proc/self/exe"), "conform-rank",
                                            folder.path()};
-    const int status =
-        is_simulator(backend) ? simulate(ranks, command) : launch(backend, ranks, command);
+    const int status = launch(subject, ranks, command);
     if (was_interrupted(status)) return status;
     Tally tally = judge(folder.path(), ranks);
     tally.ended_badly = status != 0;
@@ -153,15 +121,15 @@ int run_suite(const std::string& backend, const std::vector<int>& rank_counts) {
     total.not_run += tally.not_run;
     total.ended_badly |= tally.ended_badly;
   }
-  total.print(printable(backend));
+  total.print(printable(subject.backend));
   return total.passed() ? 0 : 1;
 }
 
 }  // namespace
 
-int run(const std::string& backend, const std::vector<int>& rank_counts) {
+int run(const Subject& subject, const std::vector<int>& rank_counts) {
   try {
-    return run_suite(backend, rank_counts.empty() ? std::vector{1, 2, 3, 5} : rank_counts);
+    return run_suite(subject, rank_counts.empty() ? std::vector{1, 2, 3, 5} : rank_counts);
   } catch (const std::exception& error) {
     fmt::print(stderr, "rankwise: {}\n", error.what());
     return 2;

@@ -259,6 +259,7 @@ void validate(const Comm& comm, rw_op& op) {
   validate_overlap(op, validate_counts(comm, op, reads, writes));
   if (reduces(op.kind)) validate_reduction(op);
   validate_lists(comm, op);
+  if (const auto vet = comm.backend().table.vet) check(vet(comm.transport().group(), &op));
 }
 
 }  // namespace

@@ -21,6 +21,10 @@ void peer_failed(rw_comm* owner, std::int32_t rank, const char* reason) noexcept
                    is_member ? comm.group().world_rank(rank) : rank, or_empty(reason))});
 }
 
+void group_failed(rw_comm* owner, rw_error* error) noexcept {
+  static_cast<Comm*>(owner)->transport().fail(*ErrorPtr(error));
+}
+
 void log(rw_log_level level, const char* message) noexcept {
   try {
     if (level == RW_LOG_DEBUG && !settings::debug.flag()) return;
@@ -41,7 +45,8 @@ const rw_services& services() {
                                      .complete = complete,
                                      .peer_failed = peer_failed,
                                      .reduce = reduce,
-                                     .log = log};
+                                     .log = log,
+                                     .group_failed = group_failed};
   return table;
 }
 

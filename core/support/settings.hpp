@@ -46,6 +46,12 @@ inline constexpr Setting checks{"RANKWISE_CHECKS", "1",
                                 "0 stops ranks from comparing each call before data moves."};
 inline constexpr Setting compose{
     "RANKWISE_COMPOSE", "0", "1 builds every collective from send and recv, even a native one."};
+inline constexpr Setting reproducible{
+    "RANKWISE_REPRODUCIBLE", "0",
+    "1 gives floating-point reductions the same bits on ucx, gloo and the simulator, at any size."};
+inline constexpr Setting nccl_share_gpu{
+    "RANKWISE_NCCL_SHARE_GPU", "0",
+    "For tests: 1 lets NCCL ranks share a GPU, by passing each process off as a host of its own."};
 inline constexpr Setting debug{"RANKWISE_DEBUG", "0", "1 prints plugins' debug messages."};
 inline constexpr Setting sim_socket{
     "RANKWISE_SIM_SOCKET", "",
@@ -61,7 +67,8 @@ inline constexpr Setting fork_plan{"RANKWISE_FORK_PLAN", "",
 
 inline constexpr std::array all{&backend, &plugin_path,       &store,           &store_hosted,
                                 &devices, &network_interface, &connect_timeout, &timeout,
-                                &checks,  &compose,           &debug,           &sim_socket};
+                                &checks,  &compose,           &reproducible,    &nccl_share_gpu,
+                                &debug,   &sim_socket};
 
 }  // namespace settings
 }  // namespace rw

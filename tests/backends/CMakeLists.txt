@@ -8,21 +8,13 @@ foreach(name minimal corrupt)
 endforeach()
 target_compile_definitions(rankwise-corrupt PRIVATE CORRUPT_LONG_MESSAGES)
 
-# `rankwise conform ARGUMENTS` as the test conform_<name>.
-function(conformance_test name)
-  cmake_parse_arguments(arg "" "" "ARGUMENTS;ENVIRONMENT" ${ARGN})
-  add_test(NAME conform_${name} COMMAND rankwise_cli conform ${arg_ARGUMENTS})
-  set_tests_properties(conform_${name} PROPERTIES TIMEOUT 1800 ENVIRONMENT "${arg_ENVIRONMENT}")
-endfunction()
-
 conformance_test(minimal ARGUMENTS $<TARGET_FILE:rankwise-minimal>)
 conformance_test(sim ARGUMENTS sim)
 rankwise_test(conform SOURCES conform_test.cpp)
 add_dependencies(conform_test rankwise_cli rankwise-corrupt)
 
 if(NOT TARGET rankwise-gloo)
-  add_test(NAME gloo COMMAND "${CMAKE_COMMAND}" -E echo "skipped: libgloo-dev is not installed")
-  set_tests_properties(gloo PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  skipped_test(gloo "libgloo-dev is not installed")
   return()
 endif()
 

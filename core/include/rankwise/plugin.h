@@ -51,6 +51,9 @@ typedef struct rw_services {
                  uint64_t count);
 
   void (*log)(rw_log_level level, const char* message);
+
+  /* Like `peer_failed`, for a failure that no one member is known to have caused. Takes `error`. */
+  void (*group_failed)(rw_comm* owner, rw_error* error);
 } rw_services;
 
 /* Valid during `open` only, except for `store` and `owner`, which last until `close` returns. */
@@ -181,6 +184,11 @@ typedef struct rw_plugin {
 
   /* Told of a call that the core refused, before the caller is. `kind` names a finding. */
   void (*refused)(rw_group* group, const rw_op* op, const char* kind, const char* message);
+
+  /* Refuses a call that is valid but that this backend cannot take, before anything is submitted.
+   * Where the reason is not this rank's own memory, every member must give the same answer. It also
+   * sees helpers, and may overlap any other entry. */
+  rw_error* (*vet)(rw_group* group, const rw_op* op);
 } rw_plugin;
 
 /* The one symbol that a plugin exports. The table lasts until the process ends. */

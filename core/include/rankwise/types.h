@@ -59,8 +59,8 @@ enum {
   RW_OPAQUE = 16 /* described by the buffer's `element_size` and `type_name` */
 };
 
-/* Integers wrap. The minimum or maximum with a NaN is NaN. For bool, sum and max are `or`, and
- * product and min are `and`. */
+/* Integers wrap. The minimum or maximum with a NaN is NaN in host memory, while a device may pass
+ * over it. For bool, sum and max are `or`, and product and min are `and`. */
 typedef int32_t rw_reduce_op;
 enum {
   RW_SUM = 0,
