@@ -1,21 +1,31 @@
-# The package's native part. Python loads it with ctypes, and it links neither Python nor PyTorch, so
-# one build serves every release of both.
-add_library(rankwise_python MODULE
-  native/allocator.cpp native/groups.cpp native/link.cpp native/memory.cpp native/origins.cpp
-  native/shadow.cpp native/view.cpp ../simulator/process/client.cpp)
-rankwise_configure(rankwise_python)
-target_link_libraries(rankwise_python PRIVATE rankwise rankwise_sim_channel ${CMAKE_DL_LIBS})
-target_link_options(rankwise_python PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
-set_source_files_properties(native/allocator.cpp native/shadow.cpp PROPERTIES COMPILE_OPTIONS -O3)
-set_target_properties(rankwise_python PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/rankwise"
-  INSTALL_RPATH "$ORIGIN/..")
-install(TARGETS rankwise_python LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/rankwise")
+add_subdirectory(native)
 
-# The package lies in the same place, relative to that library, in a build tree as in an install.
-set(package_folder "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/rankwise/python")
-file(MAKE_DIRECTORY "${package_folder}")
-file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/rankwise" "${package_folder}/rankwise" SYMBOLIC)
-install(DIRECTORY rankwise DESTINATION "${CMAKE_INSTALL_LIBDIR}/rankwise/python"
+if(SKBUILD)
+  return() # A wheel takes the package and its metadata from pyproject.toml.
+endif()
+
+# The tables of entry points in pyproject.toml, in the form that importlib.metadata reads.
+function(rankwise_read_entry_points result)
+  set(file "${PROJECT_SOURCE_DIR}/pyproject.toml")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  file(READ "${file}" text)
+  string(REGEX MATCHALL "\\[project\\.entry-points\\.[^\n]+(\n[^\n[]+)+" tables "${text}")
+  list(JOIN tables "\n\n" text)
+  string(REGEX REPLACE "project\\.entry-points\\.|\"" "" text "${text}")
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+# The package lies in the same place, relative to the libraries, in a build tree as in an install.
+set(folder "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/rankwise/python")
+file(MAKE_DIRECTORY "${folder}")
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/rankwise" "${folder}/rankwise" SYMBOLIC)
+
+# With this beside it, PyTorch and pytest find the package as they do after pip has installed it.
+set(metadata "${folder}/rankwise.dist-info")
+rankwise_read_entry_points(entry_points)
+file(WRITE "${metadata}/entry_points.txt" "${entry_points}\n")
+file(WRITE "${metadata}/METADATA"
+  "Metadata-Version: 2.1\nName: rankwise\nVersion: ${PROJECT_VERSION}\n")
+
+install(DIRECTORY rankwise "${metadata}" DESTINATION "${CMAKE_INSTALL_LIBDIR}/rankwise/python"
   PATTERN __pycache__ EXCLUDE)
