@@ -1,0 +1,175 @@
+#include "mesh.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "library.hpp"
+#include "notes.hpp"
+#include "region.hpp"
+
+namespace rw::ucx_backend {
+namespace {
+
+/// The fields of the note in which a member introduces itself.
+enum Card { worker_address, probe_ticket, kernel, numbering, process_id, card_size };
+
+/// Rounds in which every member leaves a note in the store and reads the others'.
+class Meeting {
+ public:
+  Meeting(const rw_store& store, const Mesh& mesh, Clock::time_point deadline)
+      : store_(store), mesh_(mesh), deadline_(deadline) {}
+
+  std::vector<Fields> share(const std::string& round, const std::string& own, std::size_t fields) {
+    const std::string key = round + std::to_string(mesh_.rank());
+    check(store_.set(store_.context, key.c_str(), own.data(), own.size()), mesh_.rank());
+    // All are read before any is judged, so that the store's host does not leave too soon.
+    std::vector<std::string> notes(mesh_.size(), own);
+    for (int rank = 0; rank < mesh_.size(); ++rank) {
+      if (rank != mesh_.rank()) notes[rank] = get(round, rank);
+    }
+    std::vector<Fields> all(notes.size());
+    for (int rank = 0; rank < mesh_.size(); ++rank) {
+      all[rank] = read_note(notes[rank], fields, mesh_.peer(rank).world_rank);
+    }
+    return all;
+  }
+
+ private:
+  std::string get(const std::string& round, int rank) {
+    const auto keep = [](void* target, const void* data, std::size_t size) {
+      static_cast<std::string*>(target)->assign(static_cast<const char*>(data), size);
+    };
+    const auto left = std::max<std::chrono::nanoseconds>(deadline_ - Clock::now(), {});
+    const std::string key = round + std::to_string(rank);
+    std::string note;
+    check(store_.get(store_.context, key.c_str(), left.count(), keep, &note), rank);
+    return note;
+  }
+
+  void check(rw_error* error, int rank) const {
+    if (error == nullptr) return;
+    const std::unique_ptr<rw_error, void (*)(rw_error*)> owner(error, services->free_error);
+    if (services->error_status(error) != RW_ERROR_TIMEOUT) {
+      throw Error(RW_ERROR_SETUP, services->error_message(error));
+    }
+    throw Error(RW_ERROR_SETUP, "rank " + std::to_string(mesh_.peer(rank).world_rank) +
+                                    " did not give its UCX address in time; check that it is "
+                                    "running, or raise RANKWISE_CONNECT_TIMEOUT");
+  }
+
+  rw_store store_;
+  const Mesh& mesh_;
+  Clock::time_point deadline_;
+};
+
+}  // namespace
+
+Mesh::Mesh(const rw_group_info& info, Clock::time_point deadline)
+    : rank_(info.rank), peers_(info.size) {
+  for (int rank = 0; rank < size(); ++rank) {
+    peers_[rank].world_rank = info.world_ranks == nullptr ? rank : info.world_ranks[rank];
+  }
+  Meeting meeting(*info.store, *this, deadline);
+  // Ranks share memory if they can map each other's, which leaves the choice to UCX's settings.
+  std::optional<Region> probe;
+  const std::string card = note_of([&] {
+    const std::string address = create_worker(info.network_interface);
+    return Fields{address, probe.emplace(context(), 1).ticket(), kernel_identity(),
+                  process_numbering(), std::to_string(getpid())};
+  });
+  const std::vector<Fields> cards = meeting.share("card/", card, card_size);
+
+  const std::string verdict = note_of([&] {
+    const Fields& own = cards[rank_];
+    int first_neighbour = rank_;
+    for (int rank = 0; rank < size(); ++rank) {
+      if (rank == rank_) continue;
+      const Fields& theirs = cards[rank];
+      connect(rank, theirs[worker_address]);
+      if (!own[numbering].empty() && theirs[numbering] == own[numbering] &&
+          theirs[process_id] != own[process_id]) {
+        exits_.add(std::stoi(theirs[process_id]), rank);
+      }
+      const Complaints unheard;
+      if (rank < first_neighbour && theirs[kernel] == own[kernel] &&
+          PeerRegion(peers_[rank].endpoint, theirs[probe_ticket]).data() != nullptr) {
+        first_neighbour = rank;
+      }
+    }
+    return Fields{std::to_string(first_neighbour)};
+  });
+  const std::vector<Fields> verdicts = meeting.share("verdict/", verdict, 1);
+  for (int rank = 0; rank < size(); ++rank) {
+    if (rank == rank_ || verdicts[rank] != verdicts[rank_]) continue;
+    peers_[rank].shares_memory = peers_[rank_].shares_memory = true;
+  }
+}
+
+std::string Mesh::create_worker(const char* interface) {
+  const SignalsBlocked blocked;  // for UCX's own thread
+  context_ = context_on(interface == nullptr ? "" : interface);
+  const Complaints complaints;
+  const auto check = [&](ucs_status_t status) {
+    if (status == UCS_ERR_NO_MEMORY || status == UCS_ERR_SHMEM_SEGMENT) {
+      complaints.check(status, "UCX cannot get shared memory for its queues", shared_memory_remedy);
+    }
+    complaints.check(status, "UCX cannot open its transports",
+                     "check UCX_TLS, UCX_NET_DEVICES and `ulimit -n`");
+  };
+  ucp_worker_params_t params{};
+  params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+  params.thread_mode = UCS_THREAD_MODE_SERIALIZED;
+  ucp_worker_h created = nullptr;
+  check(ucp.worker_create(context(), &params, &created));
+  worker_ = {created, [](ucp_worker_h ended) {
+               const Complaints unheard;  // of messages and requests that a failure left behind
+               ucp.worker_destroy(ended);
+             }};
+  check(ucp.worker_get_efd(created, &events_));
+  ucp_address_t* address = nullptr;
+  std::size_t length = 0;
+  check(ucp.worker_get_address(created, &address, &length));
+  std::string bytes(reinterpret_cast<const char*>(address), length);
+  ucp.worker_release_address(created, address);
+  return bytes;
+}
+
+void Mesh::connect(int rank, const std::string& address) {
+  ucp_ep_params_t params{};
+  params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER;
+  params.address = reinterpret_cast<const ucp_address_t*>(address.data());
+  // In the default mode, UCX 1.13 aborts the process that receives from a dead one.
+  params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+  params.err_handler.arg = this;
+  params.err_handler.cb = [](void* argument, ucp_ep_h endpoint, ucs_status_t /*status*/) {
+    Mesh& mesh = *static_cast<Mesh*>(argument);
+    for (Peer& peer : mesh.peers_) peer.unreachable |= peer.endpoint == endpoint;
+    mesh.alarm_ = true;
+  };
+  const Complaints complaints;
+  complaints.check(ucp.ep_create(worker(), &params, &peers_[rank].endpoint),
+                   "UCX has no usable transport to rank " + std::to_string(peers_[rank].world_rank),
+                   transport_remedy);
+}
+
+void Mesh::disconnect() noexcept {
+  const Complaints unheard;
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
+  ucp_request_param_t params{};
+  params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+  params.flags = UCP_EP_CLOSE_FLAG_FORCE;
+  for (Peer& peer : peers_) {
+    if (peer.endpoint == nullptr) continue;
+    void* closing = ucp.ep_close_nbx(std::exchange(peer.endpoint, nullptr), &params);
+    if (!UCS_PTR_IS_PTR(closing)) continue;
+    while (ucp.request_check_status(closing) == UCS_INPROGRESS && Clock::now() < deadline) {
+      ucp.worker_progress(worker());
+    }
+    ucp.request_free(closing);
+  }
+}
+
+}  // namespace rw::ucx_backend
