@@ -56,6 +56,16 @@ class Engine {
   [[nodiscard]] bool has_hang(const MayRun& may_run) const;
   [[nodiscard]] const std::vector<Process>& processes() const { return processes_; }
 
+  // direct.cpp
+  /// For an engine that was made with no processes. It takes no `Join`.
+  Process& add_process(int node);
+  /// A group under the nccl model, which every member has opened.
+  Group& add_group(GroupIdentity identity, std::span<Process* const> members);
+  /// Ends an operation without its peers, if it is at the head of its stream. False if it is not.
+  bool abandon(Op& op);
+  /// True if the ranks involved must stop here.
+  bool record(Finding finding, Time time) { return ledger_.record(std::move(finding), time); }
+
   /// Ends the run. `limit` says which limit cut it short, if one did.
   Report finish(const MayRun& may_run, const std::string& limit = {});
 

@@ -46,7 +46,10 @@ void add_python_package(Environment& variables, const ProgramRun& run) {
   std::error_code error;
   const std::string library = own_file("librankwise_python.so");
   if (std::filesystem::exists(library, error)) {
-    const std::string folder = own_file("python/rankwise/_sim/startup/site");
+    // A wheel has the libraries inside the package.
+    const bool is_beside = std::filesystem::exists(own_file("python"), error);
+    const std::string folder =
+        own_file(fmt::format("{}/_sim/startup/site", is_beside ? "python/rankwise" : "../.."));
     variables.emplace_back("PYTHONPATH", in_front_of_variable(folder, "PYTHONPATH"));
   } else if (run.is_python) {
     fail(RW_ERROR_SETUP, "Python programs need {}, which is missing; build or install it",
