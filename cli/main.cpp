@@ -9,10 +9,12 @@
 #include <cstdio>
 
 #include "arguments.hpp"
+#include "bench/bench.hpp"
 #include "commands.hpp"
 #include "conform/conform.hpp"
 #include "rankwise/rankwise.h"
 #include "support/failure.hpp"
+#include "support/settings.hpp"
 #include "support/text.hpp"
 
 namespace rw::cli {
@@ -62,6 +64,23 @@ void add_sim_options(CLI::App& command, SimArguments& sim) {
   command.footer("Exit status: 0 clean, 1 a bug, 2 wrong usage or set-up, 3 inconclusive.");
 }
 
+void add_bench_options(CLI::App& command, bench::Request& request) {
+  const auto add = [&](const char* name, const char* placeholder, std::string& value,
+                       const char* help) {
+    command.add_option(name, value, help)->type_name(placeholder)->capture_default_str();
+  };
+  command
+      .add_option("OP", request.operation,
+                  "A collective, such as all_reduce or gather_v, or send_recv for a ring")
+      ->type_name("")
+      ->required();
+  add("--sizes", "LIST", request.sizes, "The bytes of a rank's longer buffer");
+  add("--type", "T", request.type, "The type of the elements");
+  add("--reduce", "R", request.reduction, "The reduction");
+  add("--time", "T", request.time, "How long to measure each size");
+  command.footer("Exit status: 0, 1 for a wrong result or a failed rank, 2 wrong usage or set-up.");
+}
+
 // Removes PROGRAM and what follows from `words`, which start with the subcommand's name.
 Words take_program(Words& words, const CLI::App& command) {
   std::size_t start = 1;
@@ -79,7 +98,10 @@ Words take_program(Words& words, const CLI::App& command) {
 }
 
 int dispatch(Words words) {
-  // Started by `conform`, and not for users.
+  // Started by `bench` and `conform`, and not for users.
+  if (!words.empty() && words[0] == "bench-rank") {
+    return bench::run_rank({words.begin() + 1, words.end()});
+  }
   if (!words.empty() && words[0] == "conform-rank") {
     return conform::run_rank({words.begin() + 1, words.end()});
   }
@@ -96,8 +118,6 @@ int dispatch(Words words) {
   add_sim_options(sim_command, sim);
   CLI::App& run_command = add_job_command(
       app, "run", "Start a program's ranks on this machine, on a real backend", job);
-  add_option(run_command, "--backend", "B", real.backend,
-             "A plugin's name or path; by default RANKWISE_BACKEND, or else gloo");
   run_command.footer(
       "Exit status: 0, 1 if a process failed, 2 wrong usage or set-up, 128+N after signal N.");
 
@@ -110,7 +130,19 @@ int dispatch(Words words) {
   conform_command.get_option("BACKEND")->required();
   add_option(conform_command, "-n", "1,2,3,5", rank_counts, "The numbers of ranks to run it at");
 
-  for (CLI::App* command : {&run_command, &conform_command}) {
+  bench::Request timed;
+  bool as_json = false;
+  CLI::App& bench_command =
+      *app.add_subcommand("bench", "Time an operation on this machine, and check its results");
+  add_option(bench_command, "-n", "N", job.ranks, "The number of ranks; by default 2");
+  add_bench_options(bench_command, timed);
+  bench_command.add_flag("--json", as_json, "Print the rows as JSON");
+
+  for (CLI::App* command : {&run_command, &bench_command}) {
+    add_option(*command, "--backend", "B", real.backend,
+               "A plugin's name or path; by default RANKWISE_BACKEND, or else gloo");
+  }
+  for (CLI::App* command : {&run_command, &conform_command, &bench_command}) {
     command->add_flag("--standin", real.standin,
                       "Put the stand-in NCCL and CUDA libraries under the plugin, to need no GPU");
   }
@@ -119,7 +151,7 @@ int dispatch(Words words) {
   if (!words.empty() && !words[0].starts_with('-')) {
     const auto commands =
         app.get_subcommands([&](CLI::App* each) { return each->check_name(words[0]); });
-    if (commands.empty()) refuse("the command", words[0], "sim, run, info or conform");
+    if (commands.empty()) refuse("the command", words[0], "sim, run, info, conform or bench");
     named = commands.front();
   }
   Words program;
@@ -143,6 +175,10 @@ int dispatch(Words words) {
   if (info_command.parsed()) return print_info();
   if (conform_command.parsed())
     return conform::run({*real.backend, real.standin}, parse_counts("-n", rank_counts));
+  if (bench_command.parsed()) {
+    return bench::run({real.backend.value_or(settings::backend.text()), real.standin},
+                      job.ranks ? parse_ranks(job) : 2, timed, as_json);
+  }
   std::fputs(app.help().c_str(), stderr);
   return wrong_usage;
 }
