@@ -1,4 +1,4 @@
-// The 16-bit float formats. Conversions select instead of branching, so that loops vectorise.
+// The 16-bit float formats. Conversions select instead of branching, as data is unpredictable.
 #pragma once
 
 #include <algorithm>

@@ -94,6 +94,20 @@ TEST_CASE_TEMPLATE("the minimum or maximum with a NaN is NaN", T, float, double)
   CHECK(reduced<T>(RW_MAX, -2, 1) == 1);
 }
 
+TEST_CASE("a NaN keeps the larger payload, and -0 is less than +0") {
+  const auto f32 = [](rw_reduce_op op, std::uint32_t a, std::uint32_t b) {
+    return reduced(op, a, b, RW_FLOAT32);
+  };
+  for (const auto op : {RW_SUM, RW_PRODUCT, RW_MIN, RW_MAX}) {
+    CHECK(f32(op, 0x7ffa'1234, 0x3f80'0000) == 0x7ffa'1234);
+    CHECK(f32(op, 0x7f80'0001, 0xff80'0002) == 0x7fc0'0002);
+  }
+  CHECK(f32(RW_SUM, 0x7f80'0000, 0xff80'0000) == 0x7fc0'0000);  // infinity - infinity
+  CHECK(f32(RW_PRODUCT, 0, 0xff80'0000) == 0x7fc0'0000);
+  CHECK(f32(RW_MIN, 0, 0x8000'0000) == 0x8000'0000);
+  CHECK(f32(RW_MAX, 0, 0x8000'0000) == 0);
+}
+
 TEST_CASE("16-bit floats are computed as floats and rounded") {
   const auto f16 = [](rw_reduce_op op, std::uint16_t a, std::uint16_t b) {
     return reduced(op, a, b, RW_FLOAT16);
