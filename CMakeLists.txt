@@ -5,6 +5,8 @@ project(rankwise VERSION 0.1.0 LANGUAGES C CXX
 option(RANKWISE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RANKWISE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(RANKWISE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+set(RANKWISE_PLUGINS auto CACHE STRING
+  "Plugins to build: auto for each whose library is found, none, or a list such as gloo,ucx")
 option(RANKWISE_WERROR "Treat warnings as errors" OFF)
 set(RANKWISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -13,24 +15,19 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
-set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
-
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(core)
-add_subdirectory(backends/gloo)
-add_subdirectory(backends/nccl)
-add_subdirectory(backends/ucx)
+include(cmake/Backends.cmake)
 add_subdirectory(simulator)
 add_subdirectory(simulator/standin)
 add_subdirectory(python)
 add_subdirectory(cli)
+include(cmake/Install.cmake)
 
 if(RANKWISE_BUILD_EXAMPLES OR RANKWISE_BUILD_TESTS)
   add_subdirectory(examples)

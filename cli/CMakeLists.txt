@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 add_executable(rankwise_cli arguments.cpp info.cpp main.cpp run.cpp sim.cpp)
 rankwise_configure(rankwise_cli)
 set_target_properties(rankwise_cli PROPERTIES OUTPUT_NAME rankwise)
@@ -8,7 +6,6 @@ target_link_libraries(rankwise_cli PRIVATE
   CLI11::CLI11)
 # Parsing takes no time to run, but optimising CLI11 takes long.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
-install(TARGETS rankwise_cli RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")
 add_dependencies(rankwise_cli rankwise-sim rankwise_heap rankwise_python)
 
 add_subdirectory(bench)

@@ -1,7 +1,7 @@
 # Settings that every target of the project shares.
 
 # With its base_dir set, ccache hands the compiler paths that are relative to the build folder.
-cmake_path(RELATIVE_PATH PROJECT_SOURCE_DIR BASE_DIRECTORY "${PROJECT_BINARY_DIR}"
+cmake_path(RELATIVE_PATH PROJECT_SOURCE_DIR BASE_DIRECTORY "${CMAKE_BINARY_DIR}"
   OUTPUT_VARIABLE rankwise_way_to_checkout)
 
 function(rankwise_configure target)
@@ -41,7 +41,8 @@ function(rankwise_plugin name)
   add_library(${target} MODULE ${arg_SOURCES})
   rankwise_configure(${target})
   target_link_libraries(${target} PRIVATE rankwise_headers ${arg_LINKS})
-  target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL")
+  target_link_options(${target} PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin_exports.map")
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/rankwise")
   install(TARGETS ${target} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/rankwise")

@@ -1,5 +1,5 @@
 add_library(rankwise_headers INTERFACE)
-target_include_directories(rankwise_headers INTERFACE include)
+target_include_directories(rankwise_headers INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 
 rankwise_internal(rankwise_support
   SOURCES support/failure.cpp support/fork.cpp support/recycling.cpp support/settings.cpp
@@ -34,6 +34,3 @@ target_link_options(rankwise PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SO
 set_source_files_properties(api/library.cpp PROPERTIES
   COMPILE_DEFINITIONS "RANKWISE_VERSION=\"${PROJECT_VERSION}\"")
 set_target_properties(rankwise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
-
-install(TARGETS rankwise)
-install(DIRECTORY include/ TYPE INCLUDE)

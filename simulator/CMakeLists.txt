@@ -1,5 +1,3 @@
-find_package(Boost REQUIRED CONFIG COMPONENTS context)
-
 rankwise_internal(rankwise_sim_rank
   SOURCES engine/payload.cpp rank/buffers.cpp rank/marks.cpp rank/plugin.cpp rank/scan.cpp
   LINKS rankwise_analysis rankwise_platform)
@@ -18,14 +16,12 @@ rankwise_internal(rankwise_sim_engine
 add_library(rankwise_sim SHARED fiber/fiber.cpp fiber/host.cpp report.cpp)
 add_library(rankwise::sim ALIAS rankwise_sim)
 rankwise_configure(rankwise_sim)
-target_include_directories(rankwise_sim PUBLIC include)
+target_include_directories(rankwise_sim PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(rankwise_sim
   PUBLIC rankwise
   PRIVATE rankwise_launch rankwise_sim_engine Boost::context)
 target_link_options(rankwise_sim PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(rankwise_sim PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
-install(TARGETS rankwise_sim)
-install(DIRECTORY include/ TYPE INCLUDE)
 
 # The process host, and what it loads into each rank.
 rankwise_internal(rankwise_sim_channel

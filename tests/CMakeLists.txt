@@ -1,5 +1,3 @@
-find_package(doctest REQUIRED)
-
 # A doctest program, `<name>_test`, that CTest runs as one test.
 function(rankwise_test name)
   cmake_parse_arguments(arg "" "" "SOURCES;LINKS" ${ARGN})

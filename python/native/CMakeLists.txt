@@ -9,6 +9,5 @@ target_link_options(rankwise_python PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_source_files_properties(allocator.cpp shadow.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_target_properties(rankwise_python PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/rankwise"
-  INSTALL_RPATH "$ORIGIN/..")
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/rankwise")
 install(TARGETS rankwise_python LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/rankwise")
