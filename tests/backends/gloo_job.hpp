@@ -1,79 +1,11 @@
 #pragma once
 
-#include <doctest/doctest.h>
-
-#include <chrono>
-#include <functional>
-#include <optional>
-#include <string>
-#include <thread>
-#include <vector>
-
-#include "rankwise/rankwise.hpp"
-#include "support/command.hpp"
+#include "support/job.hpp"
 
 namespace test {
 
-/// The settings of a job on Gloo, whose processes are threads or real ones.
-class GlooJob {
- public:
-  explicit GlooJob(int processes) {
-    config.backend = "gloo";
-    config.store_url = "file://" + (folder_ / "store");
-    config.process_count = processes;
-    config.timeout = std::chrono::minutes(2);  // so that a hang fails its own test
-  }
-
-  rankwise::Config config;
-
-  [[nodiscard]] rankwise::Communicator open(int index) const {
-    rankwise::Config own = config;
-    own.process_index = index;
-    return rankwise::open(own);
-  }
-
-  /// Runs the first `count` processes as threads; by default, all.
-  void run(const std::function<void(rankwise::Communicator&)>& program, int count = 0) const {
-    std::vector<std::thread> threads(count == 0 ? config.process_count : count);
-    for (int index = 0; index < std::ssize(threads); ++index) {
-      threads[index] = std::thread([&, index] {
-        try {
-          rankwise::Communicator comm = open(index);
-          program(comm);
-        } catch (const std::exception& error) {
-          FAIL_CHECK("rank " << index << " threw: " << std::string(error.what()));
-        }
-      });
-    }
-    for (std::thread& thread : threads) thread.join();
-  }
-
- private:
-  TempDir folder_;
+struct GlooJob : Job {
+  explicit GlooJob(int processes) : Job("gloo", processes) {}
 };
-
-inline std::optional<rankwise::Error> error_of(const std::function<void()>& body) {
-  try {
-    body();
-  } catch (const rankwise::Error& error) {
-    return error;
-  }
-  return std::nullopt;
-}
-
-inline void check_fails(rankwise::Status status, const std::string& words,
-                        const std::function<void()>& body) {
-  const std::optional<rankwise::Error> error = error_of(body);
-  const std::string message = error ? error->what() : "no error";
-  INFO(message, "; expected: ", words);
-  CHECK((error && error->status() == status));
-  CHECK(contains(message, words));
-}
-
-inline void check_usable(rankwise::Communicator& comm) {
-  int members = 1;
-  comm.all_reduce({&members, 1}).wait();
-  CHECK(members == comm.size());
-}
 
 }  // namespace test

@@ -1,6 +1,5 @@
 // Gloo's groups from opening to closing, with threads as the processes.
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <latch>
 #include <map>
@@ -12,18 +11,6 @@ namespace {
 using namespace rankwise;
 using test::check_fails;
 using test::GlooJob;
-
-/// Sets an environment variable for a scope in which no other thread starts or runs.
-class Variable {
- public:
-  Variable(const char* name, const char* value) : name_(name) { setenv(name, value, 1); }
-  ~Variable() { unsetenv(name_); }
-  Variable(const Variable&) = delete;
-  Variable& operator=(const Variable&) = delete;
-
- private:
-  const char* name_;
-};
 
 /// Serves one process, whose joining reads only what it has written.
 class StoreThatLosesAddresses : public Store {
@@ -234,7 +221,7 @@ TEST_CASE("many groups live at once, and closing them leaves no descriptor open"
 }
 
 TEST_CASE("an unknown network interface is refused, with the ones that exist") {
-  const Variable name("RANKWISE_INTERFACE", "absent0");
+  const test::Variable name("RANKWISE_INTERFACE", "absent0");
   check_fails(Status::setup,
               "no network interface \"absent0\"; set RANKWISE_INTERFACE to one of: lo",
               [] { static_cast<void>(GlooJob(1).open(0)); });

@@ -52,6 +52,11 @@ TEST_CASE("every example passes on Gloo, on 1, 3 and 4 ranks" * doctest::skip(GL
   check_every_example({"run", "--backend", "gloo"});
 }
 
+TEST_CASE("every example passes on UCX, on 1, 3 and 4 ranks" * doctest::skip(UCX_BUILT == 0)) {
+  check_every_example({"run", "--backend", "ucx"});
+  check_uneven_nodes({"run", "--backend", "ucx"});
+}
+
 TEST_CASE("every example is clean on the simulator, on 1, 3 and 4 ranks") {
   check_every_example({"sim"});
 }
