@@ -60,8 +60,10 @@ add_dependencies(rankwise_product ${rankwise_binaries})
 
 add_library(rankwise::headers ALIAS rankwise_headers)
 add_executable(rankwise::cli ALIAS rankwise_cli)
-set_target_properties(rankwise_headers PROPERTIES EXPORT_NAME headers)
-set_target_properties(rankwise_sim PROPERTIES EXPORT_NAME sim)
+set_target_properties(rankwise_headers PROPERTIES EXPORT_NAME headers
+  INTERFACE_INCLUDE_DIRECTORIES "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>")
+set_target_properties(rankwise_sim PROPERTIES EXPORT_NAME sim
+  INTERFACE_INCLUDE_DIRECTORIES "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/simulator/include>")
 set_target_properties(rankwise_cli PROPERTIES EXPORT_NAME cli)
 # CMake refuses a C++ feature in a folder that has enabled only C.
 target_compile_features(rankwise INTERFACE "$<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>")

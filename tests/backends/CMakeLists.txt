@@ -1,17 +1,4 @@
-# Plugins as a third party would build them, kept off the default search path.
-foreach(name minimal corrupt)
-  add_library(rankwise-${name} MODULE minimal_plugin.c)
-  rankwise_configure(rankwise-${name})
-  target_link_libraries(rankwise-${name} PRIVATE rankwise_headers)
-  set_target_properties(rankwise-${name} PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-endforeach()
-target_compile_definitions(rankwise-corrupt PRIVATE CORRUPT_LONG_MESSAGES)
-
-conformance_test(minimal ARGUMENTS $<TARGET_FILE:rankwise-minimal>)
 conformance_test(sim ARGUMENTS sim)
-rankwise_test(conform SOURCES conform_test.cpp)
-add_dependencies(conform_test rankwise_cli rankwise-corrupt)
 
 if(NOT TARGET rankwise-gloo)
   skipped_test(gloo "libgloo-dev is not installed")

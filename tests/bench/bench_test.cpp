@@ -10,7 +10,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 test::Outcome bench(Words arguments, const std::string& plugin = "minimal") {
-  const std::string path = test::built("tests/backends/librankwise-" + plugin + ".so");
+  const std::string path = test::built("tests/plugin_kit/librankwise-" + plugin + ".so");
   arguments.insert(arguments.begin(), {"bench", "--backend", path, "--time", "1ms"});
   return test::rankwise_command(arguments);
 }

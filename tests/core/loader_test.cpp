@@ -147,6 +147,7 @@ TEST_CASE("a table that is incomplete, or whose init fails, is refused") {
 
 TEST_CASE("entries beyond a table's size are never read") {
   rw_plugin& table = working_table();
+  table.struct_size = offsetof(rw_plugin, is_native);
   table.survey = [](rw_node*) { return rw_error_create(RW_ERROR_SETUP, "survey was called"); };
   CHECK(open({.plugin = &table, .process_count = 1}).size() == 1);
 }

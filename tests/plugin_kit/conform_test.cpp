@@ -1,4 +1,4 @@
-// That the conformance suite can fail, and says why. CMakeLists.txt runs it on each backend.
+// That the conformance suite can fail, and says why.
 #include <doctest/doctest.h>
 
 #include "support/command.hpp"
@@ -6,8 +6,7 @@
 using test::rankwise_command;
 
 TEST_CASE("a plugin that corrupts long messages fails, case by case and to the end") {
-  const test::Outcome outcome = rankwise_command(
-      {"conform", test::built("tests/backends/librankwise-corrupt.so"), "-n", "2"});
+  const test::Outcome outcome = rankwise_command({"conform", CORRUPT_PLUGIN, "-n", "2"});
   INFO(outcome);
   CHECK(outcome.status == 1);
   CHECK(
