@@ -1,12 +1,16 @@
 # compare.py builds open_mpi.cpp itself, against the MPI that it is to time.
+add_custom_target(collectives_benchmark)
+add_dependencies(collectives_benchmark rankwise_cli)
+add_dependencies(benchmarks collectives_benchmark)
+
 find_package(Gloo CONFIG QUIET)
 if(Gloo_FOUND)
   add_executable(bare_gloo bare_gloo.cpp)
   rankwise_configure(bare_gloo)
   target_compile_options(bare_gloo PRIVATE -fopenmp-simd)
   target_link_libraries(bare_gloo PRIVATE gloo Threads::Threads)
-  add_dependencies(benchmarks bare_gloo rankwise-gloo)
+  add_dependencies(collectives_benchmark bare_gloo rankwise-gloo)
 endif()
 if(TARGET rankwise-ucx)
-  add_dependencies(benchmarks rankwise-ucx)
+  add_dependencies(collectives_benchmark rankwise-ucx)
 endif()

@@ -107,7 +107,15 @@ def on_loopback() -> list[str]:
 
     mpirun refuses to keep to loopback on a host that has another.
     """
-    words = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    words = [
+        "unshare",
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "-",
+    ]
     if shutil.which(words[0]) is None:
         return []
     trial = subprocess.run([*words, "true"], capture_output=True, check=False)
@@ -133,7 +141,14 @@ def open_mpi(build: Path, prefix: Path | None) -> list[Contender]:
             ranks = ["-n", str(job.ranks)]
             if job.ranks > len(os.sched_getaffinity(0)):
                 ranks.append("--oversubscribe")
-            command: list[str | Path] = [*wrapper, launcher, *options, *ranks, program, *job.words()]
+            command: list[str | Path] = [
+                *wrapper,
+                launcher,
+                *options,
+                *ranks,
+                program,
+                *job.words(),
+            ]
             return medians_in(output_of(command, UCX_NET_DEVICES="lo", **variables))
 
         return Contender(name, time)
