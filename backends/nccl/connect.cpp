@@ -27,7 +27,8 @@ Error timed_out(const rw_group_info& info) {
   int count = 0;
   for (int rank = 0; rank < info.size && count <= most_named; ++rank) {
     const auto ignore = [](void*, const void*, std::size_t) {};
-    if (was_there(store.get(store.context, arrival_key(rank).c_str(), 0, ignore, nullptr))) continue;
+    if (was_there(store.get(store.context, arrival_key(rank).c_str(), 0, ignore, nullptr)))
+      continue;
     if (count++ > 0) absent += ", ";
     absent += count > most_named
                   ? "..."

@@ -23,7 +23,8 @@ class Scratch {
   /// Never handed out again.
   std::byte* lasting(std::uint64_t bytes) {
     blocks_.reserve(blocks_.size() + 1);
-    return blocks_.emplace_back(Block{static_cast<std::byte*>(memory_.allocate(bytes)), bytes}).data;
+    return blocks_.emplace_back(Block{static_cast<std::byte*>(memory_.allocate(bytes)), bytes})
+        .data;
   }
 
   /// Later batches reuse it, which is safe as a group's batches run one after another.

@@ -55,14 +55,16 @@ void check_rank_counts(const std::vector<int>& rank_counts) {
 struct Tally {
   std::size_t cases = 0;
   std::size_t failed = 0;
+  std::size_t refused = 0;
   std::size_t not_run = 0;
   bool ended_badly = false;
 
   [[nodiscard]] bool passed() const { return failed == 0 && not_run == 0 && !ended_badly; }
 
   void print(std::string_view subject) const {
-    std::string line =
-        fmt::format("{}: {} of {} cases passed", subject, cases - failed - not_run, cases);
+    std::string line = fmt::format("{}: {} of {} cases passed", subject,
+                                   cases - failed - refused - not_run, cases);
+    if (refused > 0) line += fmt::format(", {} optional ones refused", refused);
     if (failed > 0) line += fmt::format(", {} FAILED", failed);
     if (not_run > 0) line += fmt::format(", {} not run", not_run);
     if (ended_badly && failed == 0) line += ", but the job FAILED";
@@ -76,8 +78,10 @@ Tally judge(const std::string& folder, int ranks) {
   const Cases cases = all_cases(ranks);
   std::map<std::size_t, std::vector<std::string>> failures;
   std::size_t judged = cases.size();  // how many every rank got through or failed in
+  std::map<std::size_t, int> refusals;
   for (int rank = 0; rank < ranks; ++rank) {
     Journal journal = read_journal(folder, rank);
+    for (const std::size_t index : journal.refused) ++refusals[index];
     if (!journal.finished) {
       judged = std::min(judged, journal.last_begun ? *journal.last_begun + 1 : 0);
       if (journal.last_begun) journal.problems.emplace(*journal.last_begun, "stopped in this case");
@@ -87,6 +91,11 @@ Tally judge(const std::string& folder, int ranks) {
     }
   }
   Tally tally{.cases = cases.size(), .not_run = cases.size() - judged};
+  for (const auto& [index, count] : refusals) {
+    if (index >= judged) continue;
+    if (count < ranks) failures[index].push_back(fmt::format("only {} refused it", count));
+    if (!failures.contains(index)) ++tally.refused;
+  }
   for (const auto& [index, problems] : failures) {
     if (index >= judged) --tally.not_run;
     if (++tally.failed > most_failures_shown) continue;
@@ -118,6 +127,7 @@ int run_suite(const Subject& subject, const std::vector<int>& rank_counts) {
     tally.print(counted(ranks, "rank"));
     total.cases += tally.cases;
     total.failed += tally.failed;
+    total.refused += tally.refused;
     total.not_run += tally.not_run;
     total.ended_badly |= tally.ended_badly;
   }

@@ -9,6 +9,7 @@ namespace {
 // Each line begins with one of these.
 constexpr char case_mark = 'c';
 constexpr char problem_mark = 'p';
+constexpr char refusal_mark = 'r';
 constexpr char finish_mark = 'f';
 
 }  // namespace
@@ -27,6 +28,8 @@ void JournalWriter::note_problem(std::string_view problem) {
   file_ << fmt::format("{}{}\n", problem_mark, printable(problem.substr(0, problem.find('\n'))));
 }
 
+void JournalWriter::note_refusal() { file_ << refusal_mark << '\n'; }
+
 void JournalWriter::finish() { file_ << finish_mark << '\n'; }
 
 Journal read_journal(const std::filesystem::path& folder, int rank) {
@@ -36,6 +39,7 @@ Journal read_journal(const std::filesystem::path& folder, int rank) {
     const std::string rest = line.substr(1);
     if (line[0] == case_mark) journal.last_begun = parse_integer(rest);
     if (line[0] == problem_mark && journal.last_begun) journal.problems[*journal.last_begun] = rest;
+    if (line[0] == refusal_mark && journal.last_begun) journal.refused.insert(*journal.last_begun);
     if (line[0] == finish_mark) journal.finished = true;
   }
   return journal;

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,7 @@ class JournalWriter {
 
   void begin_case(std::size_t index);
   void note_problem(std::string_view problem);
+  void note_refusal();
   void finish();
 
  private:
@@ -26,6 +28,7 @@ class JournalWriter {
 
 struct Journal {
   std::map<std::size_t, std::string> problems;  // by case
+  std::set<std::size_t> refused;
   std::optional<std::size_t> last_begun;
   bool finished = false;
 };

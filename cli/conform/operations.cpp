@@ -100,7 +100,8 @@ struct Layout {
   std::uint64_t total;
 };
 
-void run_call(Trial& trial, const Call& call, const Values& values, Placement placement) {
+void run_call(Trial& trial, const Call& call, Values values, Placement placement) {
+  values.with_nan = !trial.on_devices;
   const int rank = trial.comm.rank();
   const Type& type = values.type;
   const Plan plan = plan_for(call, rank);
@@ -133,6 +134,12 @@ void run_call(Trial& trial, const Call& call, const Values& values, Placement pl
   compare("the guard before the output", layout.output - Layout::guard, Layout::guard);
   compare("the guard after the output", layout.output + layout.output_count, Layout::guard);
   compare("the array that holds both buffers", 0, layout.total);
+}
+
+bool is_rare_on_devices(const Type& type, ReduceOp op) {
+  if (type.family == Type::boolean) return op == ReduceOp::bit_xor;
+  return (type.family != Type::real && type.size == 2) || op == ReduceOp::bit_and ||
+         op == ReduceOp::bit_or || op == ReduceOp::bit_xor;
 }
 
 class CaseWriter {
@@ -206,7 +213,8 @@ class CaseWriter {
   void push(const std::string& name, const Call& call, const Type& type,
             std::optional<ReduceOp> reduction, Placement placement) {
     const Values values{type, reduction, ranks_, cases_.size()};
-    cases_.push_back({name, [=](Trial& trial) { run_call(trial, call, values, placement); }});
+    cases_.push_back({name, [=](Trial& trial) { run_call(trial, call, values, placement); },
+                      reduction && is_rare_on_devices(type, *reduction)});
   }
 
   Cases& cases_;

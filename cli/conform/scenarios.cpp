@@ -50,10 +50,9 @@ void barriers(Trial& trial) {
   first.wait();
 }
 
-void messages_in_order(Trial& trial) {
+void messages_in_order(Trial& trial, const std::array<std::uint32_t, 5>& tags) {
   Communicator& comm = trial.comm;
   const Values values = summands(comm.size(), 1);
-  const std::array<std::uint32_t, 5> tags{0, 7, 7, 7, RW_MAX_TAG};
   const std::array<std::uint64_t, 5> counts{3, 100'003, 5, 5, 0};
   const int previous = (comm.rank() + comm.size() - 1) % comm.size();
   std::vector<Array> sent;
@@ -215,7 +214,12 @@ void add_scenario_cases(Cases& cases) {
     }
   }
   cases.push_back({"barrier", barriers});
-  cases.push_back({"sends and recvs with tags, in order", messages_in_order});
+  cases.push_back({"sends and recvs in order", [](Trial& trial) { messages_in_order(trial, {}); }});
+  cases.push_back({"sends and recvs with tags, in order",
+                   [](Trial& trial) {
+                     messages_in_order(trial, {0, 7, 7, 7, RW_MAX_TAG});
+                   },
+                   true});
   cases.push_back({"a batch that exchanges with every rank", exchange_with_everyone});
   cases.push_back({"single sends and recvs along a line", relay});
   cases.push_back({"chained collectives, one wait", [](Trial& trial) { chain(trial, false); }});

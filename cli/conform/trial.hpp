@@ -14,9 +14,11 @@ namespace rw::conform {
 /// ranks stay in step.
 class Trial {
  public:
-  explicit Trial(rankwise::Communicator& world) : comm(world) {}
+  Trial(rankwise::Communicator& world, bool works_on_devices)
+      : comm(world), on_devices(works_on_devices) {}
 
   rankwise::Communicator& comm;
+  const bool on_devices;
 
   /// Copies elements to where the backend works, and back.
   rankwise::Array upload(const Type& type, Bytes bytes);
@@ -41,6 +43,8 @@ Bytes filler(const Type& type, std::uint64_t count);
 struct Case {
   std::string name;
   std::function<void(Trial&)> run;
+  /// A backend that works on devices may refuse it as unsupported, provided that every rank does.
+  bool is_optional_on_devices = false;
 };
 
 using Cases = std::vector<Case>;

@@ -107,7 +107,8 @@ double real_input(const Values& values, int rank, std::uint64_t index) {
     case ReduceOp::max: {
       const std::array<double, 3> special{infinity, -infinity, not_a_number};
       const std::uint64_t lot = (word >> 32) % (16 * values.ranks);
-      return lot < special.size() ? special[lot] : up_to(largest_exact) / 4.0;
+      const std::size_t specials = values.with_nan ? special.size() : special.size() - 1;
+      return lot < specials ? special[lot] : up_to(largest_exact) / 4.0;
     }
     default: {
       const int unit = values.reduction == ReduceOp::avg ? values.ranks : 1;

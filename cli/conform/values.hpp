@@ -49,6 +49,7 @@ struct Values {
   std::optional<ReduceOp> reduction;
   int ranks;
   std::uint64_t seed;
+  bool with_nan = true;  // among the inputs of min and max
 
   /// Fills `bytes` with `rank`'s sequence, from its element `first` on.
   void write(std::span<std::uint8_t> bytes, int rank, std::uint64_t first) const;

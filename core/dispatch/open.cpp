@@ -49,6 +49,34 @@ ProcessPlace find_place(const rw_config& config) {
   return {config.process_index, config.process_count, config.process_index, config.process_count};
 }
 
+// A configuration does not say which processes share a node. The launcher does, if it agrees on the
+// job; otherwise processes take a node's devices in turn.
+void place_on_node(const rw_config& config, rw_node& node) {
+  ProcessPlace launched;
+  const ErrorPtr no_launcher(guarded([&] { launched = place_from_environment(); }));
+  if (launched.count == config.process_count && launched.index == config.process_index) {
+    node.process_count = launched.local_count;
+    node.process_index = launched.local_index;
+  } else if (node.process_count > node.device_count && node.device_count > 0) {
+    node.process_count = node.device_count;
+    node.process_index %= node.device_count;
+  }
+}
+
+GroupIdentity identify_world(const rw_config& config, const Membership& membership) {
+  GroupIdentity world{membership.world_id, "world", membership.world_size, {}};
+  if (!or_empty(config.name).empty()) world.name = config.name;
+  if (config.world_ranks == nullptr) return world;
+  if (world.size != config.process_count) {
+    invalid(
+        "`world_ranks` has an entry for each of {} processes, and the group has {} ranks; open "
+        "one rank a process",
+        config.process_count, world.size);
+  }
+  world.world_ranks.assign(config.world_ranks, config.world_ranks + world.size);
+  return world;
+}
+
 std::vector<int> choose_devices(const rw_config& config, const Backend& backend,
                                 const ProcessPlace& place) {
   if (config.local_ranks < RW_ALL_DEVICES || config.local_ranks > RW_MAX_LOCAL_RANKS) {
@@ -60,6 +88,8 @@ std::vector<int> choose_devices(const rw_config& config, const Backend& backend,
   const bool devices_are_real = backend.table.survey != nullptr;
   if (devices_are_real) {
     check(backend.table.survey(&node));
+    const bool is_unplaced = config.process_count > 1 && node.process_count == config.process_count;
+    if (is_unplaced && backend.table.join == nullptr) place_on_node(config, node);
   } else {
     node.device_count =
         std::max(settings::devices.positive_integer().value_or(0), node.process_count * asked);
@@ -146,7 +176,7 @@ std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<St
   if (job->network_interface.empty() && membership.on_one_host) job->network_interface = "lo";
 
   std::vector<Seat> seats;
-  const GroupIdentity world{membership.world_id, "world", membership.world_size, {}};
+  const GroupIdentity world = identify_world(config, membership);
   for (const int device : devices) {
     const int rank = membership.first_rank + static_cast<int>(seats.size());
     seats.push_back({job, membership.store, world, rank, device, nullptr, config.site});

@@ -87,6 +87,10 @@ typedef struct rw_config {
   int64_t connect_timeout_ns;
   int64_t timeout_ns;
   rw_site site;
+
+  /* For a framework that opens each of its groups as a job of its own, one rank a process. */
+  const char* name;           /* what findings call the group; "world" by default */
+  const int32_t* world_ranks; /* the `process_count` ranks that findings and errors show */
 } rw_config;
 
 /* Joins the job, blocking until every process has. A rank is a device: this process's ranks follow
