@@ -10,21 +10,13 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-const Words all_examples{"broadcast_into_empty",
-                         "cross_correlation",
-                         "global_loss",
-                         "multi_device",
-                         "ragged_gather",
-                         "send_ring",
-                         "uninitialized_accumulator"};
-
 test::Outcome launch(Words launcher, const Words& arguments) {
   launcher.insert(launcher.end(), arguments.begin(), arguments.end());
   return test::rankwise_command(launcher);
 }
 
 void check_every_example(const Words& launcher) {
-  for (const std::string& name : all_examples) {
+  for (const std::string& name : test::all_examples()) {
     for (const int ranks : {1, 3, 4}) {
       const auto outcome = launch(launcher, {"-n", std::to_string(ranks), test::example(name)});
       INFO(name, " on ", ranks, " ranks: ", outcome);
