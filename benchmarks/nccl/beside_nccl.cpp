@@ -8,6 +8,7 @@
 #include <nccl.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <functional>
@@ -125,8 +126,11 @@ class Bench {
       Buffers buffers(world_, 1000);
       (through_plugin ? on_pointers(buffers) : bare(buffers))();
       check(cudaStreamSynchronize(stream_));
-      const std::vector<float> sums(1000, static_cast<float>(world_.size()));
-      if (buffers.output.to_vector<float>() != sums) throw std::runtime_error("a sum is wrong");
+      std::array<float, 1000> sums{};
+      buffers.output.copy_to(sums);
+      if (std::ranges::count(sums, static_cast<float>(world_.size())) != std::ssize(sums)) {
+        throw std::runtime_error("a sum is wrong");
+      }
     }
   }
 
