@@ -113,10 +113,11 @@ rw_error* rw_stream_wait(rw_comm* comm, void* stream, rw_work* work, rw_site sit
     target.require_usable();
     const auto stream_wait = target.backend().table.stream_wait;
     // A helper's last steps run on the host, and so does everything on a backend without streams.
-    if (stream_wait == nullptr || awaited.ended() || awaited.has_helpers() ||
-        awaited.backend() != &target.backend()) {
+    if (stream_wait == nullptr || awaited.has_helpers() || awaited.backend() != &target.backend()) {
       return awaited.wait(site);
     }
+    // Work that was captured into a graph has ended on the host, and the stream must still wait.
+    if (awaited.ended()) awaited.wait(site);
     check(stream_wait(target.transport().group(), stream, awaited.batch(), site));
   });
 }

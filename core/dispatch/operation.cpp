@@ -31,10 +31,28 @@ std::size_t words_for(const T* first, std::uint64_t count) {
   return first == nullptr ? 0 : (count * sizeof(T) + 7) / 8;
 }
 
+// A direct plugin knows only that it was told to stop. The core knows why.
+[[gnu::cold, gnu::noinline]] void explain_abort(const Operation& operation, rw_error& error) {
+  const Comm& comm = *operation.comm;
+  if (error.status != RW_ERROR_ABORTED || !comm.backend().direct()) return;
+  const ErrorPtr cause(guarded([&] { comm.transport().throw_if_failed(); }));
+  if (!cause) return;
+  const rw_op& op = operation.op;
+  error = rw_error(
+      {cause->status, fmt::format("{} at {}: {}", op.name != nullptr ? op.name : op_name(op.kind),
+                                  printable(describe(op.site)), cause->what())});
+}
+
 }  // namespace
 
 Operation::Operation(Comm& target, const rw_op& described)
     : op(validated(target, described)), comm(target.shared_from_this()) {
+  bool has_arrays = false;
+  for_each_array(op, [&](const auto* first, std::uint64_t) { has_arrays |= first != nullptr; });
+  if (has_arrays) keep_arrays();
+}
+
+[[gnu::noinline]] void Operation::keep_arrays() {
   std::size_t words = 0;
   for_each_array(op,
                  [&](const auto* first, std::uint64_t count) { words += words_for(first, count); });
@@ -50,7 +68,10 @@ Operation::Operation(Comm& target, const rw_op& described)
 }
 
 void Operation::complete(ErrorPtr outcome) {
-  error = std::move(outcome);
+  if (outcome) {
+    explain_abort(*this, *outcome);
+    error = std::move(outcome);
+  }
   work->operation_ended();
 }
 

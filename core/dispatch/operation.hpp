@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "dispatch/transport.hpp"
+#include "support/recycling.hpp"
 
 namespace rw {
 
@@ -25,7 +26,9 @@ class Operation final : public rw_request {
   ErrorPtr error;
 
  private:
-  std::vector<std::uint64_t> storage_;
+  void keep_arrays();
+
+  std::vector<std::uint64_t, RecyclingAllocator<std::uint64_t>> storage_;
 };
 
 }  // namespace rw

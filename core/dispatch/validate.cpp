@@ -68,9 +68,9 @@ void validate_place(const Comm& comm, rw_buffer& buffer, const char* role) {
   }
   if (buffer.device != comm.device()) {
     refuse_as(FindingKind::device_mismatch, RW_ERROR_INVALID_ARGUMENT,
-              fmt::format("the {} is on another device than this rank; allocate it through this "
-                          "rank's communicator",
-                          role));
+              fmt::format("the {} is on device {} and this rank is on device {}; allocate it "
+                          "through this rank's communicator",
+                          role, buffer.device, comm.device()));
   }
 }
 

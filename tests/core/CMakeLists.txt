@@ -32,7 +32,7 @@ endforeach()
 target_compile_definitions(unlinked_plugin PRIVATE LACKS_LIBRARY)
 
 rankwise_test(core
-  SOURCES arguments_test.cpp helpers_test.cpp loader_test.cpp programs_test.cpp
+  SOURCES arguments_test.cpp direct_test.cpp helpers_test.cpp loader_test.cpp programs_test.cpp
   LINKS rankwise ${CMAKE_DL_LIBS})
 add_dependencies(core_test
   c_program manual_c manual_cpp other_abi_plugin rankwise-minimal rankwise_cli unlinked_plugin)

@@ -140,7 +140,8 @@ typedef struct rw_plugin {
   int (*is_native)(rw_group* group, const rw_op* op);
 
   /* Makes pending and later requests fail soon, here and on the peers, and does not block. Without
-   * it the core calls `close` early. */
+   * it the core calls `close` early. Where a direct plugin ends them as RW_ERROR_ABORTED, the
+   * caller is told why the group failed instead. */
   void (*abort)(rw_group* group);
 
   /* Bracket, on one thread, submissions that start together. They may be for several groups, and
@@ -157,7 +158,8 @@ typedef struct rw_plugin {
   rw_error* (*wait)(const uint64_t* batches, size_t count, int64_t timeout_ns, rw_site site);
 
   /* Streams, for a direct plugin: holds what `stream` gets later until `batch` is done, and blocks
-   * until what `stream` has got so far is done. NULL is the group's own stream. */
+   * until what `stream` has got so far is done. NULL is the group's own stream. The requests of
+   * `batch` may all have been completed already. */
   rw_error* (*stream_wait)(rw_group* group, void* stream, uint64_t batch, rw_site site);
   rw_error* (*synchronize)(rw_group* group, void* stream, rw_site site);
 
