@@ -9,6 +9,11 @@ rankwise_configure(fiber_all_reduce)
 target_link_libraries(fiber_all_reduce PRIVATE rankwise_sim rankwise)
 add_dependencies(benchmarks fiber_all_reduce)
 
+add_executable(dispatch_cost dispatch_cost.cpp)
+rankwise_configure(dispatch_cost)
+target_link_libraries(dispatch_cost PRIVATE rankwise)
+add_dependencies(benchmarks dispatch_cost)
+
 find_path(RANKWISE_SMPI_INCLUDE_DIR smpi/mpi.h)
 find_library(RANKWISE_SIMGRID_LIBRARY simgrid)
 if(RANKWISE_SMPI_INCLUDE_DIR AND RANKWISE_SIMGRID_LIBRARY)

@@ -1,5 +1,6 @@
 rankwise_internal(rankwise_sim_rank
   SOURCES engine/payload.cpp rank/buffers.cpp rank/marks.cpp rank/plugin.cpp rank/scan.cpp
+          rank/sweeps.cpp
   LINKS rankwise_analysis rankwise_platform)
 target_include_directories(rankwise_sim_rank PUBLIC . include)
 # Their loops over every byte of a payload need vectorising.

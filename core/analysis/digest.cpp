@@ -8,11 +8,11 @@ namespace {
 // Each part of an uneven collective is added by its sender and taken away by its receiver.
 std::uint64_t balance_of(const Call& call, int rank) {
   std::uint64_t balance = 0;
-  for (std::size_t to = 0; to < call.input_counts.size(); ++to) {
-    balance += hash_of(rank, to, call.input_counts[to]);
+  for (std::size_t to = 0; to < call.input_counts().size(); ++to) {
+    balance += hash_of(rank, to, call.input_counts()[to]);
   }
-  for (std::size_t from = 0; from < call.output_counts.size(); ++from) {
-    balance -= hash_of(from, rank, call.output_counts[from]);
+  for (std::size_t from = 0; from < call.output_counts().size(); ++from) {
+    balance -= hash_of(from, rank, call.output_counts()[from]);
   }
   if (call.kind == RW_OP_GATHER_V) balance += hash_of(rank, call.peer, call.count);
   if (call.kind == RW_OP_SCATTER_V) balance -= hash_of(call.peer, rank, call.count);
@@ -27,7 +27,7 @@ Digest digest_of(const Call& call, int rank) {
   if (!is_uneven(call.kind)) {
     lengths = call.count;
   } else if (call.kind == RW_OP_ALL_GATHER_V || call.kind == RW_OP_REDUCE_SCATTER_V) {
-    lengths = hash_of(hash_each(call.input_counts), hash_each(call.output_counts));
+    lengths = hash_of(hash_each(call.input_counts()), hash_each(call.output_counts()));
   } else {
     digest.balance = balance_of(call, rank);
   }
@@ -35,10 +35,10 @@ Digest digest_of(const Call& call, int rank) {
       hash_of(lengths, call.type.dtype, call.type.size, hash_text(or_empty(call.type.name)));
   if (!is_transfer(call.kind)) {
     digest.required = hash_of(digest.required, call.kind, call.peer, call.reduce, call.bookkeeping,
-                              hash_text(or_empty(call.user_name)), hash_each(call.members));
+                              hash_text(or_empty(call.user_name)), hash_each(call.members()));
   }
   if (!call.compared_shape().empty()) digest.shape = hash_each(call.compared_shape()) | 1;
-  if (!call.label.empty()) digest.label = hash_text(call.label) | 1;
+  if (!call.label().empty()) digest.label = hash_text(call.label()) | 1;
   return digest;
 }
 

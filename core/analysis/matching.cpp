@@ -53,9 +53,9 @@ std::optional<std::string> uneven_conflict(const GroupIdentity& group, Calls cal
     if (calls[from] == nullptr || calls[to] == nullptr) return std::nullopt;
     const Call& sender = *calls[from];
     const Call& receiver = *calls[to];
-    const auto sent = sender.input_counts.empty() ? sender.count : sender.input_counts[to];
+    const auto sent = sender.input_counts().empty() ? sender.count : sender.input_counts()[to];
     const auto wanted =
-        receiver.output_counts.empty() ? receiver.count : receiver.output_counts[from];
+        receiver.output_counts().empty() ? receiver.count : receiver.output_counts()[from];
     if (sent == wanted) return std::nullopt;
     return fmt::format("rank {} has {} for rank {}, which expects {}",
                        group.world_rank(static_cast<int>(from)), counted(sent, "element"),
@@ -77,7 +77,7 @@ std::optional<std::string> uneven_conflict(const GroupIdentity& group, Calls cal
 
 // A squeezed buffer and an unsqueezed one have each element in the same place.
 std::vector<std::int64_t> without_ones(const Call& call) {
-  std::vector<std::int64_t> extents(call.shape.begin(), call.shape.end());
+  std::vector<std::int64_t> extents(call.shape().begin(), call.shape().end());
   std::erase(extents, 1);
   return extents;
 }
@@ -89,14 +89,14 @@ std::optional<Difference> content_difference(Calls calls) {
     const auto ours = a.compared_shape();
     const auto theirs = b.compared_shape();
     return std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end()) ||
-           (a.shape.size() != b.shape.size() && without_ones(a) == without_ones(b));
+           (a.shape().size() != b.shape().size() && without_ones(a) == without_ones(b));
   };
-  if (!agree(calls, same_shape, [](const Call& call) { return call.shape.size() > 1; })) {
+  if (!agree(calls, same_shape, [](const Call& call) { return call.shape().size() > 1; })) {
     return {{FindingKind::shape_mismatch, "shape"}};
   }
   if (!agree_on(calls, &Call::reduce)) return {{FindingKind::reduce_op_mismatch, "reduction"}};
-  const auto same_label = [](const Call& a, const Call& b) { return a.label == b.label; };
-  if (!agree(calls, same_label, [](const Call& call) { return !call.label.empty(); })) {
+  const auto same_label = [](const Call& a, const Call& b) { return a.label() == b.label(); };
+  if (!agree(calls, same_label, [](const Call& call) { return !call.label().empty(); })) {
     return {{FindingKind::label_mismatch, "label"}};
   }
   return std::nullopt;
@@ -105,7 +105,10 @@ std::optional<Difference> content_difference(Calls calls) {
 std::optional<Difference> collective_difference(const GroupIdentity& group, Calls calls,
                                                 const Call& model) {
   if (!agree(calls, same_operation)) return {{FindingKind::op_mismatch, nullptr}};
-  if (!agree_on(calls, &Call::members)) return {{FindingKind::group_mismatch, "members"}};
+  const auto same_members = [](const Call& a, const Call& b) {
+    return std::ranges::equal(a.members(), b.members());
+  };
+  if (!agree(calls, same_members)) return {{FindingKind::group_mismatch, "members"}};
   if (!agree_on(calls, &Call::peer)) return {{FindingKind::root_mismatch, "root"}};
   if (is_uneven(model.kind)) {
     if (auto note = uneven_conflict(group, calls, model)) {

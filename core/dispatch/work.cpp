@@ -34,6 +34,11 @@ void wait_in_plugin(const Backend& backend, std::span<Work* const> works,
   check(backend.table.wait(batches.data(), batches.size(), timeout_ns, site));
 }
 
+// Flattened, which folds away what only several works or a timeout need.
+[[gnu::flatten, gnu::noinline]] void await_one(Work* work, rw_site site) {
+  Work::await_any({&work, 1}, std::nullopt, site);
+}
+
 }  // namespace
 
 Work::Work(std::vector<Operation> operations, Helpers helpers) : helpers_(std::move(helpers)) {
@@ -60,16 +65,15 @@ Work::Handle Work::start(std::vector<Operation> operations, Helpers helpers) {
   return work;
 }
 
-Work::Handle Work::start(Comm& comm, const rw_op& call) {
+// Flattened, which folds away what only a batch needs.
+[[gnu::flatten]] Work::Handle Work::start(Comm& comm, const rw_op& call) {
   Handle work(new Work(comm, call));
   work->start_operations();
   return work;
 }
 
 void Work::start_operations() {
-  // One operation is its own count. Otherwise an extra one lasts until all have been started.
-  const bool is_single = operations_.size() == 1;
-  pending_.store(is_single ? 1 : operations_.size() + 1, std::memory_order_relaxed);
+  holds_.store(handle_hold + operations_.size() * operation_hold, std::memory_order_relaxed);
   batch_ = ++batches_started;
   const bool bracketed =
       operations_.size() > 1 && backend()->direct() && backend()->table.begin_batch != nullptr;
@@ -84,19 +88,19 @@ void Work::start_operations() {
   if (bracketed) {
     if (const ErrorPtr error{backend()->table.end_batch()}) fail_communicators(*error);
   }
-  if (!is_single) operation_ended();
 }
 
 void Work::operation_ended() {
-  if (--pending_ > 0) return;
-  release();
+  const std::size_t left = holds_ -= operation_hold;
+  if (left >= operation_hold) return;
+  if (left == 0) delete this;
   wake_waiters();
 }
 
 void Work::release() {
   // The last owner needs no atomic update.
-  if (references_.load(std::memory_order_acquire) == 1 ||
-      references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+  if (holds_.load(std::memory_order_acquire) == handle_hold ||
+      holds_.fetch_sub(handle_hold, std::memory_order_acq_rel) == handle_hold) {
     delete this;
   }
 }
@@ -166,10 +170,8 @@ void Work::conclude() {
   }
 }
 
-// Flattened, which folds away what only several works or a timeout need.
-[[gnu::flatten]] void Work::wait(rw_site site) {
-  Work* const self = this;
-  await_any({&self, 1}, std::nullopt, site);
+void Work::wait(rw_site site) {
+  if (!ended() || inherited()) await_one(this, site);
   conclude();
 }
 

@@ -45,7 +45,7 @@ class Work final : public rw_work, public Recycled {
   /// Returns once the buffers are no longer in use.
   void cancel();
 
-  [[nodiscard]] bool ended() const { return pending_ == 0; }
+  [[nodiscard]] bool ended() const { return holds_ < operation_hold; }
   [[nodiscard]] bool inherited() const;
   [[nodiscard]] std::uint64_t batch() const { return batch_; }
 
@@ -67,8 +67,11 @@ class Work final : public rw_work, public Recycled {
   void release();
   void fail_communicators(const Failure& cause);
 
-  std::atomic<int> references_ = 2;  // the handle, and the operations while any is pending
-  std::atomic<std::size_t> pending_ = 0;
+  // What keeps it alive, in one word so that an operation ends with a single atomic update.
+  static constexpr std::size_t handle_hold = 1;
+  static constexpr std::size_t operation_hold = 2;  // for each that is pending
+
+  std::atomic<std::size_t> holds_ = handle_hold;
   bool concluded_ = false;
   std::uint64_t batch_ = 0;
   SmallVector<Operation> operations_;

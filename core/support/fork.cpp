@@ -3,14 +3,12 @@
 #include <pthread.h>
 
 namespace rw {
+
+unsigned forks_so_far = 0;
+
 namespace {
 
-unsigned generation = 0;  // written only in a child, while it has one thread
-
-[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks_so_far; });
 
 }  // namespace
-
-unsigned fork_generation() { return generation; }
-
 }  // namespace rw

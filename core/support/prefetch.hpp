@@ -18,7 +18,12 @@ inline void prefetch(const void* first, std::size_t bytes) {
 
 template <class T>
 void prefetch(const T* object) {
-  prefetch(object, sizeof(T));
+  const auto begin = reinterpret_cast<std::uintptr_t>(object);
+#pragma GCC unroll 16
+  for (std::size_t at = 0; at < sizeof(T); at += cache_line_bytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(begin + at));
+  }
+  __builtin_prefetch(reinterpret_cast<const void*>(begin + sizeof(T) - 1));
 }
 
 }  // namespace rw

@@ -19,7 +19,6 @@ class Recycler {
     Block* block = shelves.by_lines[lines];
     shelves.by_lines[lines] = block->next;
     shelves.room += lines;
-    if (block->next != nullptr) prefetch(block->next, bytes);
     return block;
   }
 
@@ -48,8 +47,8 @@ class Recycler {
   struct Lease;
 
   static constexpr std::size_t lines_for(std::size_t bytes) { return (bytes - 1) / line_bytes + 1; }
-  static void* allocate_afresh(std::size_t bytes);
-  static void free_for_good(void* memory, std::size_t bytes) noexcept;
+  [[gnu::cold]] static void* allocate_afresh(std::size_t bytes);
+  [[gnu::cold]] static void free_for_good(void* memory, std::size_t bytes) noexcept;
 
   static inline constinit thread_local Shelves shelves_{};
 };

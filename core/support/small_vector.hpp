@@ -56,7 +56,9 @@ class SmallVector {
 
   template <class... Arguments>
   T& emplace_back(Arguments&&... arguments) {
-    if (end_ == limit_) grow();
+    if (end_ == limit_) [[unlikely]] {
+      grow();
+    }
     T* const last = end_;
     if constexpr (std::is_aggregate_v<T>) {
       new (static_cast<void*>(last)) T{std::forward<Arguments>(arguments)...};
@@ -76,7 +78,9 @@ class SmallVector {
   }
 
   void reserve(std::size_t count) {
-    if (count > capacity()) relocate(std::max(count, 2 * capacity()));
+    if (count > capacity()) [[unlikely]] {
+      relocate(std::max(count, 2 * capacity()));
+    }
   }
 
   void resize(std::size_t count) {
@@ -110,7 +114,9 @@ class SmallVector {
 
   [[gnu::always_inline]] void destroy() {
     std::destroy(begin_, end_);
-    if (begin_ != inline_) free_storage();
+    if (begin_ != inline_) [[unlikely]] {
+      free_storage();
+    }
   }
 
   [[gnu::noinline]] void free_storage() { RecyclingAllocator<T>().deallocate(begin_, capacity()); }
@@ -122,7 +128,7 @@ class SmallVector {
 
   [[gnu::cold, gnu::noinline]] void grow() { relocate(2 * capacity()); }
 
-  void relocate(std::size_t count) {
+  [[gnu::noinline]] void relocate(std::size_t count) {
     T* const first = RecyclingAllocator<T>().allocate(count);
     T* const last = std::uninitialized_move(begin_, end_, first);
     destroy();

@@ -1,6 +1,7 @@
 // Facts about the enumerations of types.h.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -9,13 +10,71 @@
 
 namespace rw {
 
-/// Null for an unknown value.
-const char* dtype_name(rw_dtype dtype);
-const char* reduce_op_name(rw_reduce_op op);
-const char* op_name(rw_op_kind kind);
+namespace tables {
+
+struct TypeFacts {
+  const char* name;
+  std::size_t size;
+};
+
+inline constexpr std::array<TypeFacts, RW_OPAQUE + 1> types{{
+    {nullptr, 0},
+    {"bool", 1},
+    {"int8", 1},
+    {"uint8", 1},
+    {"int16", 2},
+    {"uint16", 2},
+    {"int32", 4},
+    {"uint32", 4},
+    {"int64", 8},
+    {"uint64", 8},
+    {"float16", 2},
+    {"bfloat16", 2},
+    {"float32", 4},
+    {"float64", 8},
+    {"float8_e4m3", 1},
+    {"float8_e5m2", 1},
+    {"opaque", 0},
+}};
+
+inline constexpr std::array reductions{"sum", "product", "min", "max", "avg", "and", "or", "xor"};
+
+inline constexpr std::array operations{
+    "send",         "recv",       "barrier",          "broadcast",      "reduce",     "all_reduce",
+    "gather",       "all_gather", "scatter",          "reduce_scatter", "all_to_all", "gather_v",
+    "all_gather_v", "scatter_v",  "reduce_scatter_v", "all_to_all_v"};
+
+inline constexpr std::array helper_operations{
+    "all_gather_v", "all_gather_ragged", "fetch_rows", "broadcast_new", "split", "subgroup"};
+
+template <class Table>
+constexpr auto entry(const Table& table, std::int64_t index) {
+  const auto position = static_cast<std::size_t>(index);
+  return position < table.size() ? table[position] : typename Table::value_type{};
+}
+
+}  // namespace tables
+
+/// The names are null for an unknown value.
+constexpr const char* dtype_name(rw_dtype dtype) {
+  return tables::entry(tables::types, dtype).name;
+}
+
+constexpr const char* reduce_op_name(rw_reduce_op op) {
+  return tables::entry(tables::reductions, op);
+}
+
+constexpr const char* op_name(rw_op_kind kind) {
+  const std::int64_t index = kind;
+  return kind >= RW_OP_ALL_GATHER_NEW
+             ? tables::entry(tables::helper_operations, index - RW_OP_ALL_GATHER_NEW)
+             : tables::entry(tables::operations, index - RW_OP_SEND);
+}
 
 /// 0 for an opaque or unknown type.
-std::size_t dtype_size(rw_dtype dtype);
+constexpr std::size_t dtype_size(rw_dtype dtype) {
+  return tables::entry(tables::types, dtype).size;
+}
 
 /// "file:line", or "an unknown line".
 std::string describe(rw_site site);

@@ -14,7 +14,8 @@ void note_crossing(const Meeting& meeting) {
            (site.file != first.site.file && or_empty(site.file) != or_empty(first.site.file));
   };
   // A root and the others often have a branch each.
-  if (is_rooted(first.kind) || std::none_of(meeting.ops.begin(), meeting.ops.end(), is_elsewhere)) {
+  if (meeting.is_uniform || is_rooted(first.kind) ||
+      std::none_of(meeting.ops.begin(), meeting.ops.end(), is_elsewhere)) {
     if (++group.agreed_since_crossing == group.history.entries.size()) group.crossing.clear();
     return;
   }

@@ -18,22 +18,26 @@ const Payload& input_of(const Op& op) {
 
 Parts input_parts(const Op& op, Ops ops) {
   const std::uint64_t size = op.call.type.size;
-  return {op.call.input_counts, op.memory.input.size() / size, static_cast<int>(ops.size()), size};
+  return {op.call.input_counts(), op.memory.input.size() / size, static_cast<int>(ops.size()),
+          size};
 }
 
-SharedPayload combine(Ops ops) {
+// What stays in the cache while every rank's share is added to it.
+constexpr std::size_t piece_bytes = 16384;
+
+// Goes on from where `reduce_so_far` got to.
+SharedPayload combine(Meeting& meeting) {
+  const Ops ops = meeting.ops;
   const Call& call = ops.front()->call;
   const Payload& first = input_of(*ops.front());
-  auto result = make_payload();
+  std::shared_ptr<Payload> result = meeting.partial ? std::move(meeting.partial) : make_payload();
   result->bytes.resize(first.bytes.size());
-  // A piece at a time, which stays in the cache while every rank's share is added.
-  constexpr std::size_t piece_bytes = 16384;
   for (std::size_t at = 0; at < first.bytes.size(); at += piece_bytes) {
     const std::size_t bytes = std::min(piece_bytes, first.bytes.size() - at);
     const std::uint64_t count = bytes / call.type.size;
     std::byte* values = &result->bytes[at];
-    std::copy_n(&first.bytes[at], bytes, values);
-    for (std::size_t rank = 1; rank < ops.size(); ++rank) {
+    if (meeting.reduced == 0) std::copy_n(&first.bytes[at], bytes, values);
+    for (std::size_t rank = std::max<std::size_t>(meeting.reduced, 1); rank < ops.size(); ++rank) {
       if (rank + 2 < ops.size())
         prefetch(&ops[rank + 2]->input->bytes[at], std::min<std::size_t>(bytes, 256));
       reduce(call.type.dtype, call.reduce, values, values, &ops[rank]->input->bytes[at], count);
@@ -59,7 +63,8 @@ void deal(const Payload& whole, const Parts& parts, std::vector<Payload>& hands)
   }
 }
 
-void distribute(Ops ops, const Op& root) {
+void distribute(Meeting& meeting, const Op& root) {
+  const Ops ops = meeting.ops;
   const rw_op_kind kind = root.call.kind;
   std::vector<Payload> hands(ops.size());
   for (std::size_t rank = 0; rank < ops.size(); ++rank) {
@@ -68,7 +73,7 @@ void distribute(Ops ops, const Op& root) {
   if (is_all_to_all(kind)) {
     for (const OpPtr& op : ops) deal(input_of(*op), input_parts(*op, ops), hands);
   } else if (reduces(kind)) {
-    deal(*combine(ops), input_parts(root, ops), hands);
+    deal(*combine(meeting), input_parts(root, ops), hands);
   } else {
     deal(input_of(root), input_parts(root, ops), hands);
   }
@@ -92,7 +97,6 @@ std::string describe_marks(const Op& op) {
 }  // namespace
 
 void read_input(Op& op) {
-  if (op.sources.empty()) return;
   auto patched = make_payload(*op.input);
   for (auto source = op.sources.rbegin(); source != op.sources.rend(); ++source) {
     const Op& writer = **source;
@@ -105,6 +109,25 @@ void read_input(Op& op) {
   }
   op.input = std::move(patched);
   op.sources.clear();
+}
+
+void reduce_so_far(Meeting& meeting) {
+  const Call& call = *meeting.first_call;
+  if (!meeting.is_uniform || is_uneven(call.kind)) return;  // their lengths may differ
+  for (; meeting.reduced < meeting.ops.size(); ++meeting.reduced) {
+    const Op* next = meeting.ops[meeting.reduced].get();
+    if (next == nullptr || !next->started || !next->input) return;
+    const auto& share = next->input->bytes;
+    if (meeting.reduced == 0) {
+      if (share.size() > piece_bytes) return;
+      meeting.partial = make_payload();
+      meeting.partial->bytes.append(share.begin(), share.end());
+    } else {
+      std::byte* values = meeting.partial->bytes.data();
+      const std::uint64_t parts = scatters(call.kind) ? meeting.ops.size() : 1;
+      reduce(call.type.dtype, call.reduce, values, values, share.data(), call.count * parts);
+    }
+  }
 }
 
 std::optional<Finding> find_unwritten(const Group& group, Ops ops) {
@@ -151,11 +174,11 @@ void compute_outputs(Meeting& meeting) {
   const Op& root = *ops[static_cast<std::size_t>(ops.front()->call.peer)];
   const rw_op_kind kind = root.call.kind;
   if (kind == RW_OP_BARRIER) return;
-  if (scatters(kind) || is_all_to_all(kind)) return distribute(ops, root);
-  SharedPayload result = root.input;
-  if (kind != RW_OP_BROADCAST) result = reduces(kind) ? combine(ops) : concatenate(ops);
-  for (const OpPtr& op : ops) {
-    if (!op->memory.output.empty()) op->output = result;
+  if (scatters(kind) || is_all_to_all(kind)) return distribute(meeting, root);
+  if (kind == RW_OP_BROADCAST) {
+    meeting.output = root.input;
+  } else {
+    meeting.output = reduces(kind) ? combine(meeting) : concatenate(ops);
   }
 }
 

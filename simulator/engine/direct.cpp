@@ -32,6 +32,7 @@ bool Engine::abandon(Op& op) {
   if (op.ended || op.blockers > 0) return false;
   end(op, op.time + 1);
   run_startable();
+  while (!held_.empty()) release_next();
   return true;
 }
 

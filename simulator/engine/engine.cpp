@@ -28,6 +28,7 @@ Engine::~Engine() {
     }
   };
   for (const Process& process : processes_) unlink(process.pending);
+  for (const Meeting& meeting : held_) unlink(meeting.ops);
   for (const auto& [id, group] : groups_) {
     for (const Meeting& meeting : group.meetings) unlink(meeting.ops);
   }
@@ -47,19 +48,9 @@ void Engine::remove_thread(Thread& thread) {
 }
 
 void Engine::handle(Thread& thread, Request&& request) {
-  ++thread.clock;
-  thread.process->clock = std::max(thread.process->clock, thread.clock);
-  asking_ = &thread;
-  const auto forget = [](const Thread** asking) { *asking = nullptr; };
-  const std::unique_ptr<const Thread*, decltype(forget)> on_any_exit(&asking_, forget);
+  const Asking asking(*this, thread);
   std::visit([&](auto& kind) { this->on(thread, kind); }, request);
-}
-
-Thread* Engine::next_woken() {
-  if (woken_.empty()) return nullptr;
-  Thread* thread = woken_.front();
-  woken_.pop_front();
-  return thread;
+  while (!held_.empty()) release_next();
 }
 
 void Engine::on(Thread& thread, Complain& request) {
@@ -115,7 +106,7 @@ void Engine::record_leftovers() {
     for (const Meeting& meeting : group.meetings) {
       if (meeting.all_issued()) continue;
       unfinished.push_back(&meeting);
-      if (!meeting.is_transfer) times[&meeting] = latest = std::max(time_of(meeting), latest + 1);
+      if (!meeting.is_transfer) times[&meeting] = latest = std::max(meeting.issue_time, latest + 1);
     }
   }
   sort_meetings(unfinished);

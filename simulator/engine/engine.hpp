@@ -33,7 +33,22 @@ class Engine {
   /// Afterwards the thread is running again, with its `reply`, or else it is blocked until
   /// `next_woken` gives it.
   void handle(Thread& thread, Request&& request);
+
+  /// The same for an `Issue` of one operation and for a `Wait`, with no message to build. The
+  /// operations that these let end do so one by one, as `next_woken` needs them to, so that each
+  /// rank's state is in the cache for its turn. Call that until it gives null before any verdict.
+  void issue(Thread& thread, Submission&& submission);
+  void wait(Thread& thread, std::span<const std::uint64_t> batches, std::int64_t timeout_ns);
+
   Thread* next_woken();
+
+  /// The operation that will end after `others` more have, if that is known.
+  [[nodiscard]] const Op* upcoming(std::size_t others) const {
+    if (held_.empty()) return nullptr;
+    const Meeting& meeting = held_.front();
+    const std::size_t place = meeting.released + others;
+    return place < meeting.ops.size() ? meeting.ops[place].get() : nullptr;
+  }
 
   /// Drops the process's groups and work, as when the program in it is replaced.
   void reset_process(int process);
@@ -70,27 +85,57 @@ class Engine {
   Report finish(const MayRun& may_run, const std::string& limit = {});
 
  private:
+  /// The time that a thread spends in a request.
+  class Asking {
+   public:
+    Asking(Engine& engine, Thread& thread) : engine_(engine) {
+      ++thread.clock;
+      thread.process->clock = std::max(thread.process->clock, thread.clock);
+      engine_.asking_ = &thread;
+    }
+    ~Asking() { engine_.asking_ = nullptr; }
+    Asking(const Asking&) = delete;
+    Asking& operator=(const Asking&) = delete;
+
+   private:
+    Engine& engine_;
+  };
+
   // groups.cpp
   void on(Thread& thread, Join& request);
   void on(Thread& thread, Open& request);
   void on(Thread& thread, Close& request);
-  Group& group_of(const Thread& thread, MemberId member);
+  Group& group_of(const Thread& thread, MemberId member) {
+    const bool is_known = recent_group_ != nullptr && recent_group_->identity.id == member.group &&
+                          member.rank >= 0 && member.rank < recent_group_->identity.size &&
+                          recent_group_->member(member.rank).process == thread.process;
+    return is_known ? *recent_group_ : find_group(thread, member);
+  }
+  Group& find_group(const Thread& thread, MemberId member);
   void close_member(Group& group, int rank, bool aborted);
   void check_members(Group& group);
 
   // operations.cpp
   void on(Thread& thread, Issue& request);
-  bool within_stop_after(const Thread& thread, const Issue& request);
+  void issue_batch(Thread& thread, std::span<Submission> submissions);
+  bool within_stop_after(const Thread& thread, MemberId member);
+  void admit(Thread& thread, Submission&& submission);
+  void check_hazards(Thread& thread, std::size_t first);
   static void order(std::span<const OpPtr> batch);
   bool enter_meeting(const OpPtr& op);
   void match(Meeting& meeting);
+  void report_mismatch(Meeting& meeting, Finding&& finding, Effect effect);
   void start(Op& op);
+  void send_eagerly(Op& op);
   void hold(Meeting& meeting);
+  void release_next();
   void end(Op& op, Time time);
   void run_startable();
 
   // waits.cpp
   void on(Thread& thread, Wait& request);
+  void await(Thread& thread, std::span<const std::uint64_t> batches, std::int64_t timeout_ns);
+  bool consult_seed(Thread& thread, std::int64_t timeout_ns);
   void on(Thread& thread, StreamWait& request);
   void on(Thread& thread, Synchronize& request);
   Stream& stream_of(Thread& thread, MemberId member, std::uintptr_t stream);
@@ -110,12 +155,14 @@ class Engine {
   std::uint64_t stop_after_;
   std::vector<Process> processes_;
   std::unordered_map<std::uint64_t, Group> groups_;
+  Group* recent_group_ = nullptr;
   std::vector<Process*> process_of_rank_;
   std::vector<std::uint64_t> operations_of_rank_;
   std::size_t joining_ = 0;
   std::uint64_t worlds_ = 0;
   std::optional<Model> strictest_model_;  // of those that the program's calls ran under
 
+  std::list<Meeting> held_;  // that have operations left to release
   std::deque<Thread*> woken_;
   const Thread* asking_ = nullptr;  // in `handle`, whose caller needs no waking
   SmallVector<Op*> startable_;
@@ -128,8 +175,5 @@ class Engine {
 /// Compares the calls that have been issued. `calls` is scratch space.
 std::optional<Finding> find_mismatch(const Meeting& meeting, std::vector<const Call*>& calls,
                                      Effect& effect);
-
-/// The latest time among the meeting's operations.
-Time time_of(const Meeting& meeting);
 
 }  // namespace rw::sim

@@ -109,8 +109,9 @@ void Engine::check_members(Group& group) {
 void Engine::on(Thread& thread, Close& request) {
   Group& group = group_of(thread, request.member);
   close_member(group, request.member.rank, request.aborted);
-  if (group.closed == group.identity.size && group.meetings.empty())
-    groups_.erase(request.member.group);
+  if (group.closed < group.identity.size || !group.meetings.empty()) return;
+  recent_group_ = nullptr;
+  groups_.erase(request.member.group);
 }
 
 // Its operations stay in their meetings: whether those were held by now is a matter of timing.
@@ -133,12 +134,13 @@ void Engine::close_member(Group& group, int rank, bool aborted) {
   poke(process);
 }
 
-Group& Engine::group_of(const Thread& thread, MemberId member) {
+Group& Engine::find_group(const Thread& thread, MemberId member) {
   const auto found = groups_.find(member.group);
   if (found == groups_.end() || member.rank < 0 || member.rank >= found->second.identity.size ||
       found->second.member(member.rank).process != thread.process) {
     fail(RW_ERROR_INVALID_ARGUMENT, "a rank used a communicator that is not open in its process");
   }
+  recent_group_ = &found->second;
   return found->second;
 }
 

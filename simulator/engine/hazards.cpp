@@ -49,7 +49,7 @@ void mark_ancestors(const Op& from, std::uint64_t visit) {
   }
 }
 
-const Op* check_memory(Op& op, std::uint64_t visit) {
+const Op* check_memory(Op& op, std::span<const OpPtr> pending, std::uint64_t visit) {
   const Op* conflict = nullptr;
   bool has_walked = false;
   const auto is_ordered_after = [&](const OpPtr& earlier) {
@@ -58,7 +58,6 @@ const Op* check_memory(Op& op, std::uint64_t visit) {
     if (!std::exchange(has_walked, true)) mark_ancestors(op, visit);
     return earlier->visit == visit;
   };
-  const SmallVector<OpPtr>& pending = op.process->pending;
   for (auto newest = pending.rbegin(); newest != pending.rend(); ++newest) {
     const Footprint& theirs = (*newest)->memory;
     const bool feeds = theirs.writes(op.memory.input);

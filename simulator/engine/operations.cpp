@@ -4,7 +4,6 @@
 #include "engine/data.hpp"
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
-#include "support/prefetch.hpp"
 
 namespace rw::sim {
 namespace {
@@ -15,7 +14,7 @@ void follow(Op& op, const Stream& stream) {
   }
 }
 
-Meeting& new_meeting(Group& group, std::size_t places) {
+[[gnu::noinline]] Meeting& new_meeting(Group& group, std::size_t places) {
   Meeting& meeting = group.meetings.emplace_back();
   meeting.group = &group;
   meeting.position = std::prev(group.meetings.end());
@@ -53,15 +52,55 @@ Meeting& transfer_meeting(Group& group, const Op& op, std::size_t place) {
   return meeting;
 }
 
-}  // namespace
-
-Time time_of(const Meeting& meeting) {
-  Time time = 0;
-  for (const OpPtr& op : meeting.ops) {
-    if (op) time = std::max(time, op->issue_time);
+void take_place(Meeting& meeting, std::size_t place, const OpPtr& op) {
+  meeting.ops[place] = op;
+  op->meeting = &meeting;
+  ++meeting.issued;
+  meeting.issue_time = std::max(meeting.issue_time, op->issue_time);
+  if (meeting.first_call == nullptr) {
+    meeting.first_call = &op->call;
+  } else if (!meeting.first_call->is_repeated_by(op->call)) {
+    meeting.is_uniform = false;
   }
-  return time;
 }
+
+// These two give whether it is a first contact.
+bool enter_collective(const OpPtr& op) {
+  Member& member = *op->membership;
+  op->sequence = member.collectives++;
+  member.counter.number(op->call);
+  take_place(collective_meeting(*op->group, op->sequence),
+             static_cast<std::size_t>(op->member.rank), op);
+  // Opening meets the others too, but NCCL connects only when a collective needs it.
+  return !op->call.bookkeeping && !std::exchange(member.has_contacted_all, true);
+}
+
+[[gnu::noinline]] bool enter_transfer(const OpPtr& op) {
+  const Call& call = op->call;
+  op->sequence = op->membership->transfers[{call.kind, call.peer}]++;
+  op->eager =
+      call.kind == RW_OP_SEND && call.peer != op->member.rank &&
+      static_cast<std::int64_t>(op->memory.input.size()) <= rules_of(op->group->model).eager_bytes;
+  const std::size_t place = call.kind == RW_OP_SEND ? 0 : 1;
+  take_place(transfer_meeting(*op->group, *op, place), place, op);
+  return op->sequence == 0;
+}
+
+[[gnu::noinline]] Stream& lane_of(const Op& op) {
+  return op.membership->lanes[{op.call.kind, op.call.peer, op.call.tag}];
+}
+
+[[gnu::noinline]] Stream& named_stream_of(const Op& op) { return op.process->streams[op.stream]; }
+
+[[gnu::noinline]] void await_blockers(Op& op) {
+  for (const OpPtr& earlier : op.after) {
+    if (earlier->ended) continue;
+    earlier->followers.push_back(&op);
+    ++op.blockers;
+  }
+}
+
+}  // namespace
 
 std::optional<Finding> find_mismatch(const Meeting& meeting, std::vector<const Call*>& calls,
                                      Effect& effect) {
@@ -81,40 +120,36 @@ std::optional<Finding> find_mismatch(const Meeting& meeting, std::vector<const C
 
 void Engine::on(Thread& thread, Issue& request) {
   if (request.submissions.empty()) return;
-  if (!within_stop_after(thread, request)) {
+  // Refuses a stranger's call before any of the batch is pending.
+  for (const Submission& submission : request.submissions) group_of(thread, submission.member);
+  issue_batch(thread, request.submissions);
+}
+
+// Flattened, which folds the loops over a batch away.
+[[gnu::flatten]] void Engine::issue(Thread& thread, Submission&& submission) {
+  const Asking asking(*this, thread);
+  issue_batch(thread, {&submission, 1});
+  // A receiver that lost its turn at every message would fall ever further behind eager sends.
+  while (!held_.empty() && held_.back().ops.size() <= 2) release_next();
+}
+
+void Engine::issue_batch(Thread& thread, std::span<Submission> submissions) {
+  if (!within_stop_after(thread, submissions.front().member)) {
     thread.state = Thread::State::halted;
     report_.stopped_early = true;
     return;
   }
-  Process& process = *thread.process;
   idle_nudges_ = 0;
-  SmallVector<OpPtr> batch;
-  for (Submission& submission : request.submissions) {
-    Group& group = group_of(thread, submission.member);
-    Op& op = *batch.emplace_back(new Op(std::move(submission)));
-    op.process = &process;
-    op.group = &group;
-    op.world_rank = group.identity.world_rank(op.member.rank);
-    op.issue_time = op.time = thread.clock;
-    if (!op.call.bookkeeping) {
-      ++operations_of_rank_[static_cast<std::size_t>(op.world_rank)];
-      strictest_model_ = std::min(strictest_model_.value_or(group.model), group.model);
-    }
-    process.last_call = op.call.name();
-    process.last_site = op.call.site;
-  }
+  for (Submission& submission : submissions) admit(thread, std::move(submission));
+  const SmallVector<OpPtr>& pending = thread.process->pending;
+  const std::span batch(pending.end() - submissions.size(), submissions.size());
   order(batch);
-  for (const OpPtr& op : batch) {
-    const Op* rival = check_memory(*op, ++visits_);
-    if (rival != nullptr && ledger_.record(explain_conflict(*op, *rival), thread.clock)) {
-      thread.state = Thread::State::halted;
-    }
-    process.pending.push_back(op);
-  }
+  if (pending.size() > 1) check_hazards(thread, pending.size() - batch.size());
   if (thread.state == Thread::State::halted) return;
 
-  thread.awaited.clear();
-  for (const OpPtr& op : batch) {
+  // A match may deliver to another thread of the process, which shortens `pending` from the front.
+  for (std::size_t left = batch.size(); left > 0; --left) {
+    const OpPtr op = *(pending.end() - left);
     if (enter_meeting(op)) thread.awaited.push_back(op);
   }
   run_startable();
@@ -123,22 +158,47 @@ void Engine::on(Thread& thread, Issue& request) {
   try_to_resume(thread);
 }
 
-bool Engine::within_stop_after(const Thread& thread, const Issue& request) {
+bool Engine::within_stop_after(const Thread& thread, MemberId member) {
   if (stop_after_ == 0) return true;
-  const MemberId member = request.submissions.front().member;
   const int rank = group_of(thread, member).identity.world_rank(member.rank);
   return operations_of_rank_[static_cast<std::size_t>(rank)] < stop_after_;
+}
+
+void Engine::admit(Thread& thread, Submission&& submission) {
+  Process& process = *thread.process;
+  Group& group = group_of(thread, submission.member);
+  Op& op = *process.pending.emplace_back(new Op(std::move(submission)));
+  op.process = &process;
+  op.group = &group;
+  op.membership = &group.member(op.member.rank);
+  op.world_rank = group.identity.world_rank(op.member.rank);
+  op.issue_time = op.time = thread.clock;
+  if (!op.call.bookkeeping) {
+    ++operations_of_rank_[static_cast<std::size_t>(op.world_rank)];
+    if (!strictest_model_ || group.model < *strictest_model_) strictest_model_ = group.model;
+  }
+  process.last_call = op.call.name();
+  process.last_site = op.call.site;
+}
+
+// Of the pending operations from `first` on, each against those before it.
+[[gnu::noinline]] void Engine::check_hazards(Thread& thread, std::size_t first) {
+  const std::span<const OpPtr> pending = thread.process->pending;
+  for (std::size_t i = first; i < pending.size(); ++i) {
+    Op& op = *pending[i];
+    const Op* rival = check_memory(op, pending.first(i), ++visits_);
+    if (rival != nullptr && ledger_.record(explain_conflict(op, *rival), thread.clock)) {
+      thread.state = Thread::State::halted;
+    }
+  }
 }
 
 void Engine::order(std::span<const OpPtr> batch) {
   const auto on_gpu = [](const Op& op) { return rules_of(op.group->model).on_gpu; };
   const auto for_each_stream = [&](const Op& op, auto visit) {
-    Member& member = op.group->member(op.member.rank);
-    if (!on_gpu(op) && is_transfer(op.call.kind)) {
-      return visit(member.lanes[{op.call.kind, op.call.peer, op.call.tag}]);
-    }
-    visit(member.queue);
-    if (op.stream != 0) visit(op.process->streams[op.stream]);
+    if (!on_gpu(op) && is_transfer(op.call.kind)) return visit(lane_of(op));
+    visit(op.membership->queue);
+    if (op.stream != 0) visit(named_stream_of(op));
   };
   // On a GPU a batch starts as one, so its operations wait for what came before and not for each
   // other. Elsewhere each simply takes its turn.
@@ -161,65 +221,45 @@ void Engine::order(std::span<const OpPtr> batch) {
 
 // True if this is a first contact, which blocks the calling thread.
 bool Engine::enter_meeting(const OpPtr& op) {
-  Group& group = *op->group;
-  Member& member = group.member(op->member.rank);
-  const Rules rules = rules_of(group.model);
-  Call& call = op->call;
-  const bool transfers = is_transfer(call.kind);
-  op->sequence = transfers ? member.transfers[{call.kind, call.peer}]++ : member.collectives++;
-
-  auto place = static_cast<std::size_t>(op->member.rank);
-  bool is_first_contact = op->sequence == 0;
-  if (transfers) {
-    place = call.kind == RW_OP_SEND ? 0 : 1;
-    op->eager = call.kind == RW_OP_SEND && call.peer != op->member.rank &&
-                static_cast<std::int64_t>(op->memory.input.size()) <= rules.eager_bytes;
-  } else {
-    member.counter.number(call);
-    // Opening meets the others too, but NCCL connects only when a collective needs it.
-    is_first_contact = !call.bookkeeping && !std::exchange(member.has_contacted_all, true);
-  }
-  Meeting& meeting =
-      transfers ? transfer_meeting(group, *op, place) : collective_meeting(group, op->sequence);
-  meeting.ops[place] = op;
-  op->meeting = &meeting;
-  if (++meeting.issued == meeting.ops.size()) match(meeting);
-
-  for (const OpPtr& earlier : op->after) {
-    if (earlier->ended) continue;
-    earlier->followers.push_back(op.get());
-    ++op->blockers;
-  }
+  const bool is_first_contact =
+      is_transfer(op->call.kind) ? enter_transfer(op) : enter_collective(op);
+  const bool blocks = is_first_contact && rules_of(op->group->model).first_contact_blocks;
+  Meeting& meeting = *op->meeting;
+  if (blocks) meeting.has_contact_waiter = true;
+  if (meeting.all_issued()) match(meeting);
+  if (!op->after.empty()) await_blockers(*op);
   if (op->blockers == 0) startable_.push_back(op.get());
-  const bool blocks = is_first_contact && rules.first_contact_blocks;
-  meeting.has_contact_waiter = meeting.has_contact_waiter || blocks;
   return blocks;
 }
 
-void Engine::match(Meeting& meeting) {
+[[gnu::noinline]] void Engine::match(Meeting& meeting) {
   Group& group = *meeting.group;
+  // In an uneven collective, equal calls need not fit each other.
+  const bool surely_fits = meeting.is_uniform && !is_uneven(meeting.first_call->kind);
   Effect effect = Effect::completes;
-  if (auto finding = find_mismatch(meeting, calls_, effect)) {
-    if (effect == Effect::hangs) meeting.fate = Meeting::Fate::hangs;
-    if (effect == Effect::fails) {
-      meeting.fate = Meeting::Fate::fails;
-      const auto failure = std::make_shared<const Finding>(*finding);
-      for (const OpPtr& op : meeting.ops) {
-        if (!op->eager) op->failure = failure;
-      }
-    }
-    if (ledger_.record(std::move(*finding), time_of(meeting))) meeting.fate = Meeting::Fate::halted;
+  if (auto finding = surely_fits ? std::nullopt : find_mismatch(meeting, calls_, effect)) {
+    report_mismatch(meeting, std::move(*finding), effect);
   } else if (!meeting.is_transfer) {
     group.history.record(meeting.ops.front()->call);
     note_crossing(meeting);
   }
   if (group.halted) meeting.fate = Meeting::Fate::halted;
-  const Time time = time_of(meeting);
-  if (!meeting.is_transfer) group.matched_time = std::max(group.matched_time, time);
-  for (const OpPtr& op : meeting.ops) op->contact_time = time;
-  if (meeting.has_contact_waiter) {
-    for (const OpPtr& op : meeting.ops) poke(*op->process);
+  if (!meeting.is_transfer) group.matched_time = std::max(group.matched_time, meeting.issue_time);
+  if (!meeting.has_contact_waiter) return;
+  for (const OpPtr& op : meeting.ops) op->contact_time = meeting.issue_time;
+  for (const OpPtr& op : meeting.ops) poke(*op->process);
+}
+
+[[gnu::cold]] void Engine::report_mismatch(Meeting& meeting, Finding&& finding, Effect effect) {
+  if (effect == Effect::hangs) meeting.fate = Meeting::Fate::hangs;
+  if (effect == Effect::fails) {
+    meeting.fate = Meeting::Fate::fails;
+    const auto failure = std::make_shared<const Finding>(finding);
+    for (const OpPtr& op : meeting.ops) {
+      if (!op->eager) op->failure = failure;
+    }
   }
+  if (ledger_.record(std::move(finding), meeting.issue_time)) meeting.fate = Meeting::Fate::halted;
 }
 
 void Engine::run_startable() {
@@ -233,41 +273,60 @@ void Engine::run_startable() {
 void Engine::start(Op& op) {
   Meeting& meeting = *op.meeting;
   for (const OpPtr& earlier : op.after) op.time = std::max(op.time, earlier->time);
-  read_input(op);
-  if (op.eager) {
-    auto finding = find_unwritten(*meeting.group, {meeting.ops.data(), 1});
-    if (finding && ledger_.record(std::move(*finding), op.time + 1)) {
-      meeting.fate = Meeting::Fate::halted;
-      op.eager = false;
-    } else {
-      end(op, op.time + 1);
-    }
-  }
+  if (!op.sources.empty()) read_input(op);
+  op.started = true;
+  if (op.input && !op.input->marks.empty()) meeting.has_marks = true;
+  if (op.eager) send_eagerly(op);
+  if (reduces(op.call.kind)) reduce_so_far(meeting);
+  meeting.end_time = std::max(meeting.end_time, op.time + 1);
   if (++meeting.started == meeting.ops.size()) hold(meeting);
 }
 
-void Engine::hold(Meeting& meeting) {
+[[gnu::noinline]] void Engine::send_eagerly(Op& op) {
+  Meeting& meeting = *op.meeting;
+  auto finding = find_unwritten(*meeting.group, {meeting.ops.data(), 1});
+  if (finding && ledger_.record(std::move(*finding), op.time + 1)) {
+    meeting.fate = Meeting::Fate::halted;
+    op.eager = false;
+  } else {
+    end(op, op.time + 1);
+  }
+}
+
+[[gnu::noinline]] void Engine::hold(Meeting& meeting) {
   if (meeting.fate == Meeting::Fate::hangs || meeting.fate == Meeting::Fate::halted) return;
-  Time time = 0;
-  for (const OpPtr& op : meeting.ops) time = std::max(time, op->time + 1);
   if (meeting.fate == Meeting::Fate::completes) {
-    auto finding =
-        meeting.ops[0]->eager ? std::nullopt : find_unwritten(*meeting.group, meeting.ops);
-    if (finding && ledger_.record(std::move(*finding), time)) {
+    const bool is_suspect = meeting.has_marks && !meeting.ops[0]->eager;
+    auto finding = is_suspect ? find_unwritten(*meeting.group, meeting.ops) : std::nullopt;
+    if (finding && ledger_.record(std::move(*finding), meeting.end_time)) {
       meeting.fate = Meeting::Fate::halted;
       return;
     }
     compute_outputs(meeting);
   }
-  for (OpPtr& op : meeting.ops) {
-    constexpr std::ptrdiff_t ahead = 4;
-    if (&meeting.ops.back() - &op >= ahead) prefetch((&op)[ahead].get());
-    op->meeting = nullptr;
-    op->input.reset();
-    if (!op->ended) end(*op, time);
-    op.reset();  // while it is in the cache
+  // Its group may be closed before its last operation is released.
+  held_.splice(held_.end(), std::exchange(meeting.group, nullptr)->meetings, meeting.position);
+}
+
+void Engine::release_next() {
+  Meeting& meeting = held_.front();
+  const OpPtr op = std::move(meeting.ops[meeting.released++]);
+  op->meeting = nullptr;
+  op->input.reset();
+  if (meeting.output && !op->memory.output.empty()) op->output = meeting.output;
+  if (!op->ended) end(*op, meeting.end_time);
+  if (meeting.released == meeting.ops.size()) held_.pop_front();
+  run_startable();
+}
+
+Thread* Engine::next_woken() {
+  while (woken_.empty()) {
+    if (held_.empty()) return nullptr;
+    release_next();
   }
-  meeting.group->meetings.erase(meeting.position);
+  Thread* thread = woken_.front();
+  woken_.pop_front();
+  return thread;
 }
 
 void Engine::end(Op& op, Time time) {

@@ -20,6 +20,7 @@ using Time = std::uint64_t;
 
 struct Group;
 struct Meeting;
+struct Member;
 struct Op;
 struct Process;
 
@@ -32,19 +33,21 @@ struct Op final : boost::intrusive_ref_counter<Op, boost::thread_unsafe_counter>
                   Submission,
                   Recycled {
   explicit Op(Submission&& submission) : Submission(std::move(submission)) {}
+  [[gnu::noinline]] ~Op() = default;  // or every release of a reference would have a copy
 
   Process* process = nullptr;
-  Group* group = nullptr;      // until it is delivered
-  Meeting* meeting = nullptr;  // until it has been held
+  Group* group = nullptr;        // until it is delivered
+  Member* membership = nullptr;  // likewise
+  Meeting* meeting = nullptr;    // until that has released it
   int world_rank = 0;
+  std::uint32_t blockers = 0;  // how many of `after` have not ended
   std::uint64_t sequence = 0;  // among its member's collectives, or sends or recvs with its peer
   Time issue_time = 0;
-  Time contact_time = 0;  // when the last rank issued its side; 0 until then
+  Time contact_time = 0;  // of a first contact: when the last rank issued its side, or 0
   Time time = 0;          // of its start, and then of its end
 
   Stream after;                // what it waits for, until it is delivered
   std::vector<Op*> followers;  // what waits for it
-  std::size_t blockers = 0;    // how many of `after` have not ended
   std::vector<OpPtr> sources;  // earlier operations that write its input, newest first
 
   SharedPayload output;
@@ -52,6 +55,7 @@ struct Op final : boost::intrusive_ref_counter<Op, boost::thread_unsafe_counter>
   std::uint64_t tests = 0;
   std::uint64_t visit = 0;  // scratch for graph walks
   bool eager = false;       // it ends without waiting for its meeting
+  bool started = false;
   bool ended = false;
   bool delivered = false;  // the host has seen it end, or never will
 
@@ -75,6 +79,19 @@ struct Meeting {
   std::size_t issued = 0;
   std::size_t started = 0;
   Fate fate = Fate::completes;
+
+  // Kept up as operations arrive, since thousands of them would not be in the cache afterwards.
+  const Call* first_call = nullptr;
+  bool is_uniform = true;   // every call repeats the first
+  bool has_marks = false;   // in the input of one that has started
+  Time issue_time = 0;      // the latest
+  Time end_time = 0;        // just after the latest start
+  std::size_t reduced = 0;  // how many ranks' inputs `partial` combines
+  std::shared_ptr<Payload> partial;
+
+  // Once it has been held.
+  SharedPayload output;      // for every rank that has one, unless each gets its own
+  std::size_t released = 0;  // how many of `ops` have been ended and let go
 
   [[nodiscard]] bool all_issued() const { return issued == ops.size(); }
   [[nodiscard]] int rank_at(std::size_t place) const {
@@ -147,7 +164,7 @@ struct Thread {
   std::size_t tag = 0;  // the host's
   State state = State::running;
   Time clock = 0;
-  SmallVector<OpPtr> awaited;
+  SmallVector<OpPtr> awaited;               // empty while it runs
   SmallVector<Choice> choices;              // in the seed's order
   bool takes_any = false;                   // otherwise it holds out for the first choice
   std::optional<std::int64_t> gives_up_at;  // in virtual nanoseconds

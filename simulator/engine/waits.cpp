@@ -20,23 +20,45 @@ bool has_ended(const Thread& thread, const Thread::Choice& choice) {
 
 void begin_wait(Thread& thread) {
   thread.state = Thread::State::waiting;
-  thread.awaited.clear();
   thread.choices.clear();
   thread.takes_any = false;
+}
+
+[[gnu::noinline]] void leave_lane(const Op& op) {
+  auto& lanes = op.membership->lanes;
+  const auto lane = lanes.find({op.call.kind, op.call.peer, op.call.tag});
+  if (lane != lanes.end() && lane->second.front().get() == &op) lanes.erase(lane);
 }
 
 }  // namespace
 
 void Engine::on(Thread& thread, Wait& request) {
-  if (request.batches.empty()) return;
+  await(thread, request.batches, request.timeout_ns);
+}
+
+[[gnu::flatten]] void Engine::wait(Thread& thread, std::span<const std::uint64_t> batches,
+                                   std::int64_t timeout_ns) {
+  const Asking asking(*this, thread);
+  await(thread, batches, timeout_ns);
+}
+
+void Engine::await(Thread& thread, std::span<const std::uint64_t> batches,
+                   std::int64_t timeout_ns) {
+  if (batches.empty()) return;
   begin_wait(thread);
-  for (const std::uint64_t batch : request.batches) {
+  for (const std::uint64_t batch : batches) {
     const std::size_t begin = thread.awaited.size();
     for (const OpPtr& op : thread.process->pending) {
       if (op->batch == batch) thread.awaited.push_back(op);
     }
     thread.choices.emplace_back(begin, thread.awaited.size());
   }
+  const bool is_plain = batches.size() == 1 && timeout_ns < 0;
+  if (is_plain || consult_seed(thread, timeout_ns)) try_to_resume(thread);
+}
+
+// Orders the thread's choices and sets its deadline. False if it was a test that is now answered.
+[[gnu::noinline]] bool Engine::consult_seed(Thread& thread, std::int64_t timeout_ns) {
   const auto draw = [&](const Thread::Choice& choice) -> std::uint64_t {
     if (choice.begin == choice.end) return 0;  // another thread has just been given it
     const Op& op = *thread.awaited[choice.begin];
@@ -46,18 +68,20 @@ void Engine::on(Thread& thread, Wait& request) {
     std::stable_sort(thread.choices.begin(), thread.choices.end(),
                      [&](const auto& a, const auto& b) { return draw(a) < draw(b); });
   }
-  if (request.timeout_ns == 0 && !thread.awaited.empty()) {
+  if (timeout_ns == 0 && !thread.awaited.empty()) {
     ++thread.awaited.front()->tests;
-    if (draw(thread.choices.front()) % 2 == 1) return wake(thread);
+    if (draw(thread.choices.front()) % 2 == 1) {
+      wake(thread);
+      return false;
+    }
   }
-  if (request.timeout_ns >= 0) {
+  if (timeout_ns >= 0) {
     // Polling passes ever more virtual time, so that it cannot keep another rank's timeout off.
     const std::int64_t tick = std::int64_t{1000} << std::min<std::uint64_t>(idle_nudges_, 20);
     constexpr std::int64_t forever = std::numeric_limits<std::int64_t>::max();
-    thread.gives_up_at =
-        virtual_ns_ + std::min(std::max(request.timeout_ns, tick), forever - virtual_ns_);
+    thread.gives_up_at = virtual_ns_ + std::min(std::max(timeout_ns, tick), forever - virtual_ns_);
   }
-  try_to_resume(thread);
+  return true;
 }
 
 Stream& Engine::stream_of(Thread& thread, MemberId member, std::uintptr_t stream) {
@@ -86,7 +110,7 @@ void Engine::on(Thread& thread, Synchronize& request) {
   try_to_resume(thread);
 }
 
-void Engine::poke(Process& process) {
+[[gnu::flatten]] void Engine::poke(Process& process) {
   for (Thread& thread : process.threads) try_to_resume(thread);
 }
 
@@ -120,7 +144,7 @@ void Engine::deliver(Thread& thread, const Thread::Choice& choice) {
     Op& op = *thread.awaited[i];
     if (op.delivered) continue;
     op.visit = visit;
-    mark_ancestors(op, visit);
+    if (!op.after.empty()) mark_ancestors(op, visit);
     thread.clock = std::max(thread.clock, op.time);
   }
   thread.process->pending.erase_if([&](const OpPtr& op) {
@@ -134,12 +158,9 @@ void Engine::deliver(Thread& thread, const Thread::Choice& choice) {
 void Engine::retire(Op& op) {
   op.delivered = true;
   op.after.clear();
-  Member& member = op.group->member(op.member.rank);
-  member.queue.erase_if([&](const OpPtr& queued) { return queued == &op; });  // frees its output
-  if (!is_transfer(op.call.kind)) return;
-  auto& lanes = member.lanes;
-  const auto lane = lanes.find({op.call.kind, op.call.peer, op.call.tag});
-  if (lane != lanes.end() && lane->second.front().get() == &op) lanes.erase(lane);
+  // So that its output is freed.
+  op.membership->queue.erase_if([&](const OpPtr& queued) { return queued == &op; });
+  if (is_transfer(op.call.kind)) leave_lane(op);
 }
 
 void Engine::wake(Thread& thread) {

@@ -19,7 +19,6 @@ constexpr std::uint64_t requests_a_turn = 1024;
 constexpr int most_requests_after_stop = 1000;
 
 constexpr std::size_t most_processes_in_cache = 256;
-constexpr std::size_t prefetch_stages = 4;
 
 class Host;
 
@@ -28,6 +27,8 @@ class FiberProcess final : public Caller {
   FiberProcess(Host& host, const Placement& place);
 
   Reply ask(Request&& request) override;
+  void issue(Submission&& submission) override;
+  Reply wait(std::span<const std::uint64_t> batches, std::int64_t timeout_ns) override;
 
   /// Makes it the running process, for a switch to the fiber that this gives.
   Fiber& begin_turn();
@@ -37,13 +38,15 @@ class FiberProcess final : public Caller {
 
   [[nodiscard]] bool ended() const { return fiber_.ended(); }
 
-  /// With thousands of ranks, nothing of a process stays in the cache between its turns. Each stage
-  /// starts to load what the one before has led to.
+  /// Each stage starts to load what the one before has led to.
   void prefetch(std::size_t stage) const;
 
  private:
   Fiber& run();
+  template <class Handle>
+  void make_request(bool may_yield, Handle handle);
   void suspend();
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse_after_stop();
 
   bool stopped_ = false;
   Host& host_;
@@ -75,25 +78,25 @@ class Host {
 
   /// Who runs next: a process, or else the host's own loop.
   Fiber& next_turn() {
-    while (const Thread* woken = engine.next_woken())
-      runnable.push_back(processes_[woken->tag].get());
-    if (runnable.empty() || requests >= requests_between_checks) return own_turn();
-    FiberProcess* next = runnable.front();
-    runnable.pop_front();
-    if (processes_.size() > most_processes_in_cache) {
-      for (std::size_t turn = 0; turn < std::min(prefetch_stages, runnable.size()); ++turn) {
-        runnable[turn]->prefetch(prefetch_stages - turn);
-      }
-    }
-    return next->begin_turn();
+    if (!runnable.empty() || requests >= requests_between_checks) return take_turns();
+    const Thread* woken = engine.next_woken();
+    if (woken == nullptr) return own_turn();
+    if (processes_.size() > most_processes_in_cache) prefetch_coming_turns();
+    return process_of(*woken).begin_turn();
+  }
+
+  [[gnu::noinline]] void queue_after_others(FiberProcess& process) {
+    queue_woken();
+    runnable.push_back(&process);
   }
 
   Fiber& own_turn() {
-    running = outer_;
+    running_here = outer_;
     return fiber;
   }
 
   Fiber fiber;
+  FiberProcess*& running_here = running;  // cheaper than a thread-local variable
   const Options& options;
   const Program& program;
   Engine engine;
@@ -101,6 +104,36 @@ class Host {
   std::uint64_t requests = 0;
 
  private:
+  FiberProcess& process_of(const Thread& thread) { return *processes_[thread.tag]; }
+
+  void queue_woken() {
+    while (const Thread* woken = engine.next_woken()) runnable.push_back(&process_of(*woken));
+  }
+
+  [[gnu::noinline]] Fiber& take_turns() {
+    queue_woken();
+    if (runnable.empty() || requests >= requests_between_checks) return own_turn();
+    FiberProcess* next = runnable.front();
+    runnable.pop_front();
+    return next->begin_turn();
+  }
+
+  // With thousands of ranks, nothing of a process stays in the cache between its turns.
+  [[gnu::noinline]] void prefetch_coming_turns() const {
+    constexpr std::size_t stages = 4;
+    if (const Op* op = engine.upcoming(stages)) prefetch(op);
+    for (std::size_t stage = 1; stage <= stages; ++stage) {
+      const Op* op = engine.upcoming(stages - stage);
+      if (op == nullptr) continue;
+      if (stage == 1) {
+        prefetch(op->process, 2 * cache_line_bytes);
+        prefetch(op->membership, cache_line_bytes);
+      }
+      const auto index = static_cast<std::size_t>(op->process - engine.processes().data());
+      processes_[index]->prefetch(stage);
+    }
+  }
+
   static bool may_run(const Process& process) {
     return process.threads.front().state == Thread::State::running;
   }
@@ -148,7 +181,7 @@ Fiber& FiberProcess::run() {
 }
 
 Fiber& FiberProcess::begin_turn() {
-  running = this;
+  host_.running_here = this;
   requests_ = 0;
   return fiber_;
 }
@@ -164,7 +197,6 @@ void FiberProcess::prefetch(std::size_t stage) const {
     rw::prefetch(last_comm, 4 * cache_line_bytes);
   } else if (stage == 3) {
     session->buffers.prefetch_records();
-    rw::prefetch(thread_.process, 2 * cache_line_bytes);
   } else {
     session->buffers.prefetch_payload();
     fiber_.prefetch();
@@ -178,20 +210,40 @@ void FiberProcess::stop() {
   if (!ended()) host_.fiber.switch_to(begin_turn());
 }
 
-Reply FiberProcess::ask(Request&& request) {
-  if (!stopped_) {
-    ++host_.requests;
-    // Closing holds a lock of the core, under which no other fiber should run.
-    const bool turn_is_over =
-        ++requests_ >= requests_a_turn && !std::holds_alternative<Close>(request);
-    host_.engine.handle(thread_, std::move(request));
-    const bool is_blocked = thread_.state != Thread::State::running;
-    if (turn_is_over && !is_blocked) host_.runnable.push_back(this);
-    if (turn_is_over || is_blocked) suspend();
-    if (!stopped_) return std::move(thread_.reply);
+template <class Handle>
+void FiberProcess::make_request(bool may_yield, Handle handle) {
+  if (stopped_) refuse_after_stop();
+  ++host_.requests;
+  const bool turn_is_over = ++requests_ >= requests_a_turn && may_yield;
+  handle(host_.engine);
+  if (thread_.state == Thread::State::running) {
+    if (!turn_is_over) return;
+    host_.queue_after_others(*this);
   }
+  suspend();
+  if (stopped_) refuse_after_stop();
+}
+
+void FiberProcess::refuse_after_stop() {
   if (++requests_ > most_requests_after_stop) suspend();  // it catches every error and retries
   fail(RW_ERROR_ABORTED, "the simulation has stopped; its report says why");
+}
+
+Reply FiberProcess::ask(Request&& request) {
+  // Closing holds a lock of the core, under which no other fiber should run.
+  make_request(!std::holds_alternative<Close>(request),
+               [&](Engine& engine) { engine.handle(thread_, std::move(request)); });
+  return std::move(thread_.reply);
+}
+
+void FiberProcess::issue(Submission&& submission) {
+  make_request(true, [&](Engine& engine) { engine.issue(thread_, std::move(submission)); });
+}
+
+[[gnu::flatten]] Reply FiberProcess::wait(std::span<const std::uint64_t> batches,
+                                          std::int64_t timeout_ns) {
+  make_request(true, [&](Engine& engine) { engine.wait(thread_, batches, timeout_ns); });
+  return std::move(thread_.reply);
 }
 
 std::string replay_of(const Options& options, const char* function) {

@@ -1,19 +1,34 @@
 #include "rank/buffers.hpp"
 
+#include <atomic>
+
 #include "analysis/findings.hpp"
 #include "platform/mapped.hpp"
 #include "rank/scan.hpp"
+#include "rank/sweeps.hpp"
 #include "support/prefetch.hpp"
 
 namespace rw::sim {
 namespace {
 
-Range range_of(const rw_buffer& buffer) { return Range::of(buffer.data, size_in_bytes(buffer)); }
+constexpr std::size_t most_spare_bytes = 4096;
 
-[[gnu::flatten]] std::shared_ptr<Payload> copy_of(Range range) {
+[[gnu::noinline]] std::shared_ptr<Payload> copy_of(Range range) {
   auto copy = make_payload();
   copy->bytes.append(range.data(), range.data() + range.size());
   return copy;
+}
+
+// One of `bytes` unwritten bytes and no marks.
+std::shared_ptr<Payload> blank_payload(std::shared_ptr<Payload>& spare, std::size_t bytes) {
+  const bool is_small = bytes <= most_spare_bytes;
+  const bool reuses = is_small && spare.use_count() == 1 && spare->marks.empty();
+  // Orders this after whatever another thread did with it before letting go.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (is_small && !reuses) spare = make_payload();
+  std::shared_ptr<Payload> payload = is_small ? spare : make_payload();
+  payload->bytes.resize(bytes);
+  return payload;
 }
 
 std::uint64_t checksum_of(const Footprint& memory) {
@@ -22,8 +37,10 @@ std::uint64_t checksum_of(const Footprint& memory) {
          (memory.input.covers(memory.output) ? 0 : 3 * checksum(memory.output));
 }
 
-bool is_as_launched(const InFlight& flight) {
+// As far as the operation does not write it.
+bool has_kept_input(const InFlight& flight) {
   const Footprint& memory = flight.memory;
+  if (memory.written[0].covers(memory.input)) return true;
   const auto holds_input = [&](Range part) {
     return part.empty() ||
            std::memcmp(part.data(), &flight.input->bytes[part.begin - memory.input.begin],
@@ -31,8 +48,12 @@ bool is_as_launched(const InFlight& flight) {
   };
   // Where there is a second written part, neither overlaps the input.
   const auto [head, tail] = memory.input.without(memory.written[0]);
-  return holds_input(head) && holds_input(tail) && is_filled(memory.written[0], flight.pattern) &&
-         is_filled(memory.written[1], flight.pattern);
+  return holds_input(head) && holds_input(tail);
+}
+
+bool is_as_launched(const InFlight& flight) {
+  return has_kept_input(flight) && is_filled(flight.memory.written[0], flight.pattern) &&
+         is_filled(flight.memory.written[1], flight.pattern);
 }
 
 void look_for_change(InFlight& flight) {
@@ -47,7 +68,7 @@ MaybeFinding race(FindingKind kind, std::string message, std::vector<Finding::Ca
   return finding;
 }
 
-[[gnu::cold]] MaybeFinding disturbed(const InFlight& flight) {
+[[gnu::cold, gnu::noinline]] MaybeFinding disturbed(const InFlight& flight) {
   const Call call(*flight.op);
   return race(FindingKind::write_in_flight,
               fmt::format("a buffer of {} was {} between the call and its wait", call.name(),
@@ -65,13 +86,6 @@ MaybeFinding race(FindingKind kind, std::string message, std::vector<Finding::Ca
 
 }  // namespace
 
-Footprint footprint_of(const rw_op& op) {
-  const Range input = range_of(op.input);
-  const Range output = range_of(op.output);
-  return {input, output,
-          output.without(reduces(op.kind) || is_all_to_all(op.kind) ? Range{} : input)};
-}
-
 void Buffers::allocated(Range range, int rank, rw_site site) {
   if (range.empty()) return;
   const Stamp stamp = marks_.stamp_for({nullptr, site, rank});
@@ -88,8 +102,7 @@ void Buffers::freeing(Range range) {
   }
 }
 
-std::optional<std::string> Buffers::overrun(const rw_op& op) const {
-  if (!marks_.has_allocations()) return std::nullopt;
+std::optional<std::string> Buffers::find_overrun(const rw_op& op) const {
   for (const rw_buffer* buffer : {&op.input, &op.output}) {
     const Range range = range_of(*buffer);
     const auto allocation = range.empty() ? std::nullopt : marks_.allocation_at(range.begin);
@@ -101,17 +114,34 @@ std::optional<std::string> Buffers::overrun(const rw_op& op) const {
   return std::nullopt;
 }
 
-MaybeFinding Buffers::read_input(Submission& submission, const rw_op& op, int world_rank) const {
+MaybeFinding Buffers::read_input(Submission& submission, const rw_op& op, int world_rank) {
   const Range input = submission.memory.input;
   if (input.empty()) return nullptr;
   MaybeFinding finding;
-  std::shared_ptr<Payload> copy = copy_of(input);
+  std::shared_ptr<Payload> copy = blank_payload(spare_, input.size());
+  if (copy_and_suspect(copy->bytes.data(), input, op.input.dtype)) {
+    finding = find_marks(*copy, submission, op, world_rank);
+  }
+  if (UseTracker* tracker = marks_.use_tracker()) {
+    // The scan then only finds what code that the tracker cannot watch has copied.
+    std::vector<Mark> exact = tracker->marks_in(input);
+    for (Mark& mark : exact) mark.rank = mark.rank < 0 ? world_rank : mark.rank;
+    if (!exact.empty()) copy->marks = std::move(exact);
+  }
+  submission.input = std::move(copy);
+  return finding;
+}
+
+[[gnu::noinline]] MaybeFinding Buffers::find_marks(Payload& copy, const Submission& submission,
+                                                   const rw_op& op, int world_rank) const {
+  const Range input = submission.memory.input;
+  MaybeFinding finding;
   for (const Sighting& seen :
        scan(input, op.input.dtype, op.input.element_size, reduces(op.kind), marks_)) {
     Blame blame = marks_.blame(seen.stamp);
     if (blame.rank < 0) blame.rank = world_rank;
     if (blame.pending_call == nullptr) {
-      copy->marks.push_back(
+      copy.marks.push_back(
           {seen.range.begin - input.begin, seen.range.size(), blame.rank, blame.site});
       continue;
     }
@@ -122,13 +152,6 @@ MaybeFinding Buffers::read_input(Submission& submission, const rw_op& op, int wo
     if (finding || std::any_of(in_flight_.begin(), in_flight_.end(), is_its_output)) continue;
     finding = read_too_soon(submission.call, world_rank, blame);
   }
-  if (UseTracker* tracker = marks_.use_tracker()) {
-    // The scan then only finds what code that the tracker cannot watch has copied.
-    std::vector<Mark> exact = tracker->marks_in(input);
-    for (Mark& mark : exact) mark.rank = mark.rank < 0 ? world_rank : mark.rank;
-    if (!exact.empty()) copy->marks = std::move(exact);
-  }
-  submission.input = std::move(copy);
   return finding;
 }
 
@@ -147,7 +170,19 @@ void Buffers::change_around_others(Range range, Change change) {
   }
 }
 
-void Buffers::launch(Submission& submission, const rw_op& op, rw_request* request, int world_rank) {
+// Marks an output as pending where operations in flight may be using the same memory.
+[[gnu::noinline]] void Buffers::cover_others(const Footprint& memory, std::uint32_t pattern) {
+  change_around_others(memory.output, [&] {
+    for (const Range written : memory.written) fill(written, pattern);
+    for (InFlight& other : in_flight_) {
+      other.watched = other.watched && !(memory.writes_all_of(other.memory.input) &&
+                                         memory.writes_all_of(other.memory.output));
+    }
+  });
+}
+
+[[gnu::flatten]] void Buffers::launch(Submission& submission, const rw_op& op, rw_request* request,
+                                      int world_rank) {
   const Footprint& memory = submission.memory;
   SharedPayload before;
   std::uint32_t pattern = 0;
@@ -155,13 +190,11 @@ void Buffers::launch(Submission& submission, const rw_op& op, rw_request* reques
     if (!memory.input.covers(memory.output)) before = copy_of(memory.output);
     pattern = (op.output.dtype == RW_FLOAT64 ? pending_float64_tag : pending_tag) |
               marks_.stamp_for({submission.call.name(), op.site, world_rank});
-    change_around_others(memory.output, [&] {
-      for (const Range written : memory.written) fill(written, pattern);
-      for (InFlight& other : in_flight_) {
-        other.watched = other.watched && !(memory.writes_all_of(other.memory.input) &&
-                                           memory.writes_all_of(other.memory.output));
-      }
-    });
+    if (in_flight_.empty()) {
+      for (const Range& written : memory.written) fill(written, pattern);
+    } else {
+      cover_others(memory, pattern);
+    }
   }
   submission.ticket = ++tickets_;
   in_flight_.emplace_back(submission.ticket, &op, request, submission.member, world_rank, pattern,
@@ -212,19 +245,38 @@ void Buffers::write_output(const InFlight& flight, const Payload* output) {
   }
 }
 
-rw_request* Buffers::land(const Delivery& delivery, MaybeFinding& finding) {
+// Whether all of the output has come, with no marks, to memory that nothing else has had a part in.
+bool Buffers::lands_plainly(const InFlight& flight, const Payload* output) const {
+  const Footprint& memory = flight.memory;
+  return in_flight_.size() == 1 && flight.watched && !flight.changed && !flight.checksum &&
+         output != nullptr && output->marks.empty() &&
+         output->bytes.size() == memory.output.size() &&
+         memory.written[0].size() == memory.output.size() && marks_.use_tracker() == nullptr;
+}
+
+[[gnu::noinline]] void Buffers::land_with_care(InFlight& flight, const Payload* output) {
+  look_for_change(flight);
+  if (std::exchange(flight.watched, false) && flight.memory.writes_anything()) {
+    change_around_others(flight.memory.output, [&] { write_output(flight, output); });
+  }
+}
+
+[[gnu::flatten]] rw_request* Buffers::land(const Delivery& delivery, MaybeFinding& finding) {
   InFlight* const flight = std::ranges::find(in_flight_, delivery.ticket, &InFlight::ticket);
   if (flight == in_flight_.end()) return nullptr;
   if (flight->watched && was_freed(*flight)) {
     flight->watched = false;
     flight->freed = true;
   }
-  look_for_change(*flight);
-  if ((flight->changed || flight->freed) && !finding) finding = disturbed(*flight);
-  if (std::exchange(flight->watched, false) && flight->memory.writes_anything()) {
-    change_around_others(flight->memory.output,
-                         [&] { write_output(*flight, delivery.output.get()); });
+  const Payload* output = delivery.output.get();
+  if (lands_plainly(*flight, output)) {
+    const bool was_pending =
+        replace_fill(flight->memory.output, flight->pattern, output->bytes.data());
+    flight->changed = !was_pending || !has_kept_input(*flight);
+  } else {
+    land_with_care(*flight, output);
   }
+  if ((flight->changed || flight->freed) && !finding) finding = disturbed(*flight);
   rw_request* const request = flight->request;
   in_flight_.erase(flight);
   return request;

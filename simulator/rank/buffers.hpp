@@ -33,7 +33,16 @@ struct InFlight {
 /// Null if nothing was found, as is nearly always so.
 using MaybeFinding = std::unique_ptr<Finding>;
 
-Footprint footprint_of(const rw_op& op);
+inline Range range_of(const rw_buffer& buffer) {
+  return Range::of(buffer.data, size_in_bytes(buffer));
+}
+
+inline Footprint footprint_of(const rw_op& op) {
+  const Range input = range_of(op.input);
+  const Range output = range_of(op.output);
+  if (reduces(op.kind) || is_all_to_all(op.kind)) return {input, output, {output, {}}};
+  return {input, output, output.without(input)};
+}
 
 /// A process's memory as the simulator sees it. The engine works on copies; this takes them, marks
 /// outputs as pending, and fills them in at the wait, so that a race shows on every run.
@@ -46,10 +55,12 @@ class Buffers {
 
   /// Copies the submission's input. Finds values in it that were read from an output before its
   /// wait.
-  MaybeFinding read_input(Submission& submission, const rw_op& op, int world_rank) const;
+  MaybeFinding read_input(Submission& submission, const rw_op& op, int world_rank);
 
   /// Why a buffer cannot be right, if it runs past the end of an array of the library.
-  [[nodiscard]] std::optional<std::string> overrun(const rw_op& op) const;
+  [[nodiscard]] std::optional<std::string> overrun(const rw_op& op) const {
+    return marks_.has_allocations() ? find_overrun(op) : std::nullopt;
+  }
 
   /// Takes the buffers over, and gives the submission its ticket.
   void launch(Submission& submission, const rw_op& op, rw_request* request, int world_rank);
@@ -69,6 +80,12 @@ class Buffers {
   void prefetch_payload() const;
 
  private:
+  [[nodiscard]] std::optional<std::string> find_overrun(const rw_op& op) const;
+  MaybeFinding find_marks(Payload& copy, const Submission& submission, const rw_op& op,
+                          int world_rank) const;
+  void cover_others(const Footprint& memory, std::uint32_t pattern);
+  [[nodiscard]] bool lands_plainly(const InFlight& flight, const Payload* output) const;
+  void land_with_care(InFlight& flight, const Payload* output);
   template <class Change>
   void change_around_others(Range range, Change change);
   [[nodiscard]] bool was_freed(const InFlight& flight) const;
@@ -76,6 +93,7 @@ class Buffers {
 
   SmallVector<InFlight> in_flight_;
   std::uint64_t tickets_ = 0;
+  std::shared_ptr<Payload> spare_;  // the latest small copy, to use again once no one else has it
   MarkTable marks_;
 };
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
+#include <span>
 
 #include "rank/buffers.hpp"
 #include "support/failure.hpp"
+#include "support/thrifty_mutex.hpp"
 
 namespace rw::sim {
 
@@ -24,7 +25,7 @@ struct Session {
       : placement(place), buffers(static_cast<std::uint32_t>(place.process) * 977, heap) {}
 
   const Placement placement;
-  std::mutex mutex;  // never held while blocked in the engine
+  ThriftyMutex mutex;  // never held while blocked in the engine
   Buffers buffers;
 };
 
@@ -34,11 +35,21 @@ class Caller {
   /// Blocks until the engine replies. Throws a `Failure` if the run has been stopped.
   virtual Reply ask(Request&& request) = 0;
 
+  /// The two commonest requests, which a host may be able to take without a message.
+  virtual void issue(Submission&& submission) {
+    Issue request;
+    request.submissions.push_back(std::move(submission));
+    ask(std::move(request));
+  }
+  virtual Reply wait(std::span<const std::uint64_t> batches, std::int64_t timeout_ns) {
+    return ask(Wait{{batches.data(), batches.data() + batches.size()}, timeout_ns});
+  }
+
   std::shared_ptr<Session> session;
   /// Those of its last call, as hints for prefetching. They may have been freed since.
   const rw_group* last_group = nullptr;
   const rw_comm* last_comm = nullptr;
-  std::optional<Issue> open_batch;
+  std::unique_ptr<Issue> open_batch;
   /// While set, `rw_open` opens this group of the job, alone and without joining again.
   std::optional<Open> appointed;
 

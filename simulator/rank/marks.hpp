@@ -52,7 +52,9 @@ class MarkTable {
   MarkTable(std::uint32_t salt, HeapView* heap) : salt_(salt), heap_(heap) {}
 
   Stamp stamp_for(const Blame& blame) {
-    if (!latest_ || latest_->first != key_of(blame)) latest_ = {key_of(blame), look_up(blame)};
+    if (!latest_ || latest_->first != key_of(blame)) [[unlikely]] {
+      latest_ = {key_of(blame), look_up(blame)};
+    }
     return latest_->second;
   }
 

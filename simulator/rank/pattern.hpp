@@ -20,6 +20,9 @@ inline constexpr std::uint32_t pending_tag = 0x7FB5'0000;
 inline constexpr std::uint32_t pending_float64_tag = 0x7FF5'0000;  // also `pending_tag`, quieted
 inline constexpr std::uint32_t quiet_pending_float64_tag = 0x7FFD'0000;
 
+inline constexpr std::uint32_t float32_exponent = 0x7F80'0000;
+inline constexpr std::uint32_t float64_exponent = 0x7FF0'0000;  // of the high word
+
 /// The low half. The heap tracker gives out those with this bit, and a session the others.
 using Stamp = std::uint16_t;
 inline constexpr Stamp heap_stamp_bit = 0x8000;
@@ -33,6 +36,11 @@ constexpr Stamp nth_stamp(std::uint32_t ordinal, std::uint32_t salt) {
 
 constexpr std::byte pattern_byte(std::uint32_t word, std::uintptr_t address) {
   return static_cast<std::byte>(word >> (8 * (address % 4)));
+}
+
+inline Range aligned_words(Range range) {
+  const Range words{(range.begin + 3) / 4 * 4, range.end / 4 * 4};
+  return words.begin < words.end ? words : Range{};
 }
 
 inline void fill(Range range, std::uint32_t word) {

@@ -20,7 +20,7 @@ namespace {
 
 const rw_services* core = nullptr;
 
-[[gnu::cold]] rw_error* current_error() {
+[[gnu::cold, gnu::noinline]] rw_error* current_error() {
   const Failure failure = current_failure();
   return core->make_error(failure.status, failure.what());
 }
@@ -47,23 +47,30 @@ auto with_buffers(Session& session, Use use) {
   return use(session.buffers);
 }
 
-void fail_in_flight(Session& session, std::optional<MemberId> member, const char* message) {
+[[gnu::noinline]] void fail_in_flight(Session& session, std::optional<MemberId> member,
+                                      const char* message) {
   for (rw_request* request :
        with_buffers(session, [&](Buffers& all) { return all.drop(member); })) {
     core->complete(request, core->make_error(RW_ERROR_ABORTED, message));
   }
 }
 
-Reply ask(Caller& caller, Request&& request) {
+// If the run has been stopped, nothing that is in flight will land.
+template <class Ask>
+auto unless_stopped(Caller& caller, Ask ask) {
   try {
-    return caller.ask(std::move(request));
+    return ask();
   } catch (const Failure& stopped) {
     fail_in_flight(*caller.session, std::nullopt, stopped.what());
     throw;
   }
 }
 
-[[gnu::cold]] void complain(Caller& caller, Finding&& finding) {
+Reply ask(Caller& caller, Request&& request) {
+  return unless_stopped(caller, [&] { return caller.ask(std::move(request)); });
+}
+
+[[gnu::cold, gnu::noinline]] void complain(Caller& caller, Finding&& finding) {
   ask(caller, Complain{std::move(finding)});
 }
 
@@ -75,7 +82,7 @@ Caller& caller_of(const rw_group& group) {
   return caller;
 }
 
-[[gnu::cold]] rw_error* mismatch_error(const Finding& finding) {
+[[gnu::cold, gnu::noinline]] rw_error* mismatch_error(const Finding& finding) {
   return core->make_error(RW_ERROR_MISMATCH, as_failure(RW_ERROR_MISMATCH, finding).what());
 }
 
@@ -98,9 +105,10 @@ void report_refusal(const rw_group& group, const rw_op& op, FindingKind kind, co
 }
 
 template <class... Args>
-[[noreturn, gnu::cold]] void refuse(const rw_group& group, const rw_op& op, FindingKind kind,
-                                    rw_status status, fmt::format_string<Args...> format,
-                                    Args&&... args) {
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const rw_group& group, const rw_op& op,
+                                                   FindingKind kind, rw_status status,
+                                                   fmt::format_string<Args...> format,
+                                                   Args&&... args) {
   const std::string reason = fmt::format(format, std::forward<Args>(args)...);
   report_refusal(group, op, kind, reason.c_str());
   throw Failure(status, reason);
@@ -113,9 +121,10 @@ void require_acceptable(const rw_group& group, const rw_op& op) {
     refuse(group, op, FindingKind::invalid_argument, RW_ERROR_UNSUPPORTED,
            "{} has no streams; leave the stream null", to_string(group.model));
   }
-  for (const rw_buffer* buffer : {&op.input, &op.output}) {
-    if (buffer->count == 0 || buffer->memory != (on_gpu ? RW_MEMORY_HOST : RW_MEMORY_DEVICE))
-      continue;
+  const auto is_misplaced = [&](const rw_buffer& buffer) {
+    return buffer.memory == (on_gpu ? RW_MEMORY_HOST : RW_MEMORY_DEVICE) && buffer.count > 0;
+  };
+  if (is_misplaced(op.input) || is_misplaced(op.output)) {
     refuse(group, op, FindingKind::device_mismatch, RW_ERROR_INVALID_ARGUMENT,
            "a buffer is in {} memory, which {} cannot use", on_gpu ? "host" : "device",
            to_string(group.model));
@@ -204,39 +213,41 @@ void close(rw_group* group) {
   delete group;
 }
 
-rw_error* submit(rw_group* group, const rw_op* op, rw_request* request) {
+[[gnu::noinline]] void add_to_batch(Issue& batch, Submission&& submission) {
+  batch.submissions.push_back(std::move(submission));
+}
+
+[[gnu::flatten]] rw_error* submit(rw_group* group, const rw_op* op, rw_request* request) {
   return guarded([&] {
     Caller& caller = caller_of(*group);
     caller.last_group = group;
     caller.last_comm = group->owner;
     require_acceptable(*group, *op);
-    Request issue(std::in_place_type<Issue>);
-    Submission& submission =
-        std::get<Issue>(issue).submissions.emplace_back(group->member, *op, footprint_of(*op));
+    Submission submission(group->member, *op, footprint_of(*op));
     take_buffers(caller, *group, *op, request, submission);
-    if (caller.open_batch) return caller.open_batch->submissions.push_back(std::move(submission));
-    quietly([&] { ask(caller, std::move(issue)); });  // a failure has completed the request
+    if (caller.open_batch) return add_to_batch(*caller.open_batch, std::move(submission));
+    // A failure has completed the request.
+    quietly([&] { unless_stopped(caller, [&] { caller.issue(std::move(submission)); }); });
   });
 }
 
 void begin_batch() {
-  quietly([] { current_caller().open_batch.emplace(); });
+  quietly([] { current_caller().open_batch = std::make_unique<Issue>(); });
 }
 
 rw_error* end_batch() {
   return guarded([] {
     Caller& caller = current_caller();
-    ask(caller, *std::exchange(caller.open_batch, std::nullopt));
+    ask(caller, std::move(*std::exchange(caller.open_batch, nullptr)));
   });
 }
 
-rw_error* wait(const std::uint64_t* batches, std::size_t count, std::int64_t timeout_ns, rw_site) {
+[[gnu::flatten]] rw_error* wait(const std::uint64_t* batches, std::size_t count,
+                                std::int64_t timeout_ns, rw_site) {
   return guarded([&] {
     Caller& caller = current_caller();
-    Request request(std::in_place_type<Wait>);
-    std::get<Wait>(request).batches.append(batches, batches + count);
-    std::get<Wait>(request).timeout_ns = timeout_ns;
-    land(caller, ask(caller, std::move(request)).deliveries);
+    const auto wait = [&] { return caller.wait({batches, count}, timeout_ns); };
+    land(caller, unless_stopped(caller, wait).deliveries);
   });
 }
 

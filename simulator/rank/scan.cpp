@@ -3,49 +3,14 @@
 #include <array>
 #include <bit>
 
-#include "support/wide.hpp"
-
 namespace rw::sim {
 namespace {
-
-constexpr std::uint32_t float32_exponent = 0x7F80'0000;
-constexpr std::uint32_t float64_exponent = 0x7FF0'0000;  // of the high word
 
 template <class T>
 T load(std::uintptr_t address) {
   T value;
   std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
   return value;
-}
-
-Range aligned_words(Range range) {
-  const Range words{(range.begin + 3) / 4 * 4, range.end / 4 * 4};
-  return words.begin < words.end ? words : Range{};
-}
-
-// The quick test, which almost every buffer fails. A float64's low word is noise.
-RW_WIDE_VECTORS bool has_suspect_word(Range range, rw_dtype dtype) {
-  const Range words = aligned_words(range);
-  if (words.empty()) return range.size() >= 4;
-  if (dtype == RW_FLOAT64 && range.begin % 4 == 0) {
-    std::uint32_t hits = 0;
-    for (std::size_t i = 0; i < words.size() / 8; ++i) {
-      const auto high = static_cast<std::uint32_t>(load<std::uint64_t>(words.begin + 8 * i) >> 32);
-      hits |= static_cast<std::uint32_t>((high & float64_exponent) == float64_exponent);
-    }
-    return hits != 0;
-  }
-  // The largest is the mask itself if any word matches, and takes fewer instructions than
-  // comparing.
-  const auto any_word = [&](std::uint32_t flipped, std::uint32_t mask) {
-    std::uint32_t largest = 0;
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < words.size() / 4; ++i) {
-      largest = std::max(largest, (load<std::uint32_t>(words.begin + 4 * i) ^ flipped) & mask);
-    }
-    return largest == mask;
-  };
-  return dtype == RW_FLOAT32 ? any_word(0, float32_exponent) : any_word(0x8000'0000, 0xFFB0'0000);
 }
 
 class Scanner {
@@ -194,7 +159,6 @@ class Scanner {
 
 std::vector<Sighting> scan(Range buffer, rw_dtype dtype, std::uint64_t element_size,
                            bool is_reduced, const MarkTable& marks) {
-  if (!has_suspect_word(buffer, dtype)) return {};
   Scanner scanner(buffer, marks);
   if (scanner.is_untouched()) return scanner.everything();
   if (buffer.begin % 4 == 0) {

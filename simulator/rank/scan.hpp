@@ -11,7 +11,7 @@ struct Sighting {
   Stamp stamp;
 };
 
-/// Finds the marked parts of a buffer, in order.
+/// Finds the marked parts of a buffer that `copy_and_suspect` has singled out, in order.
 ///
 /// One word of pattern proves nothing, since random data has it. So a part counts only if it is
 /// 8 bytes long or more, or if the allocation's own stamp or the values around it bear it out.

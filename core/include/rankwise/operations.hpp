@@ -199,16 +199,30 @@ class Operations {
  private:
   static rw_op describe(rw_op_kind kind, const ConstBuffer& input, const Buffer& output,
                         const CallOptions& options, Site site) {
-    rw_op op{};
-    op.struct_size = sizeof op;
-    op.kind = kind;
-    op.input = input.c_buffer();
-    op.output = output.c_buffer();
-    op.label = options.label;
-    op.stream = options.stream;
-    op.tag = options.tag;
-    op.site = site;
-    return op;
+    // Every field is named, or GCC would first clear the whole with a slow string instruction.
+    return {.struct_size = sizeof(rw_op),
+            .kind = kind,
+            .input = input.c_buffer(),
+            .output = output.c_buffer(),
+            .input_counts = nullptr,
+            .output_counts = nullptr,
+            .items = nullptr,
+            .indices = nullptr,
+            .part_count = 0,
+            .item_count = 0,
+            .index_count = 0,
+            .peer = 0,
+            .reduce = RW_SUM,
+            .tag = options.tag,
+            .flags = 0,
+            .stream = options.stream,
+            .label = options.label,
+            .name = nullptr,
+            .via = nullptr,
+            .site = {site.file, site.line},
+            .group_id = 0,
+            .sequence = 0,
+            .batch = 0};
   }
 
   static rw_op uneven(rw_op op, Counts input_counts, Counts output_counts) {
@@ -223,7 +237,7 @@ class Operations {
     return op;
   }
 
-  auto start(rw_op op, int peer = 0, ReduceOp reduction = ReduceOp::sum) {
+  auto start(rw_op&& op, int peer = 0, ReduceOp reduction = ReduceOp::sum) {
     op.peer = peer;
     op.reduce = static_cast<rw_reduce_op>(reduction);
     return static_cast<Issuer*>(this)->issue(op);
