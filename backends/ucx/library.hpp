@@ -12,8 +12,8 @@ namespace rw::ucx_backend {
   X(ep_rkey_unpack) X(get_version_string) X(init_version) X(mem_map) X(mem_query) X(mem_unmap) \
   X(request_cancel) X(request_check_status) X(request_free) X(rkey_buffer_release) \
   X(rkey_destroy) X(rkey_pack) X(rkey_ptr) X(tag_recv_nbx) X(tag_send_nbx) X(tag_send_sync_nbx) \
-  X(worker_arm) X(worker_create) X(worker_destroy) X(worker_get_address) X(worker_get_efd) \
-  X(worker_progress) X(worker_release_address)
+  X(worker_arm) X(worker_create) X(worker_destroy) X(worker_get_efd) X(worker_progress) \
+  X(worker_query) X(worker_release_address)
 // clang-format on
 
 /// UCX's functions, without their prefix.

@@ -13,7 +13,15 @@ namespace rw::ucx_backend {
 namespace {
 
 /// The fields of the note in which a member introduces itself.
-enum Card { worker_address, probe_ticket, kernel, numbering, process_id, card_size };
+enum Card {
+  worker_address,
+  network_address,
+  probe_ticket,
+  kernel,
+  numbering,
+  process_id,
+  card_size
+};
 
 /// Rounds in which every member leaves a note in the store and reads the others'.
 class Meeting {
@@ -75,9 +83,13 @@ Mesh::Mesh(const rw_group_info& info, Clock::time_point deadline)
   // Ranks share memory if they can map each other's, which leaves the choice to UCX's settings.
   std::optional<Region> probe;
   const std::string card = note_of([&] {
-    const std::string address = create_worker(info.network_interface);
-    return Fields{address, probe.emplace(context(), 1).ticket(), kernel_identity(),
-                  process_numbering(), std::to_string(getpid())};
+    create_worker(info.network_interface);
+    return Fields{address(0),
+                  address(UCP_WORKER_ADDRESS_FLAG_NET_ONLY),
+                  probe.emplace(context(), 1).ticket(),
+                  kernel_identity(),
+                  process_numbering(),
+                  std::to_string(getpid())};
   });
   const std::vector<Fields> cards = meeting.share("card/", card, card_size);
 
@@ -87,9 +99,11 @@ Mesh::Mesh(const rw_group_info& info, Clock::time_point deadline)
     for (int rank = 0; rank < size(); ++rank) {
       if (rank == rank_) continue;
       const Fields& theirs = cards[rank];
-      connect(rank, theirs[worker_address]);
-      if (!own[numbering].empty() && theirs[numbering] == own[numbering] &&
-          theirs[process_id] != own[process_id]) {
+      // UCX watches a peer in shared memory by its process id, which means nothing in another
+      // container, even one that shares this one's memory.
+      const bool same_numbering = theirs[numbering] == own[numbering];
+      connect(rank, theirs[same_numbering ? worker_address : network_address]);
+      if (same_numbering && !own[numbering].empty() && theirs[process_id] != own[process_id]) {
         exits_.add(std::stoi(theirs[process_id]), rank);
       }
       const Complaints unheard;
@@ -107,7 +121,7 @@ Mesh::Mesh(const rw_group_info& info, Clock::time_point deadline)
   }
 }
 
-std::string Mesh::create_worker(const char* interface) {
+void Mesh::create_worker(const char* interface) {
   const SignalsBlocked blocked;  // for UCX's own thread
   context_ = context_on(interface == nullptr ? "" : interface);
   const Complaints complaints;
@@ -128,11 +142,17 @@ std::string Mesh::create_worker(const char* interface) {
                ucp.worker_destroy(ended);
              }};
   check(ucp.worker_get_efd(created, &events_));
-  ucp_address_t* address = nullptr;
-  std::size_t length = 0;
-  check(ucp.worker_get_address(created, &address, &length));
-  std::string bytes(reinterpret_cast<const char*>(address), length);
-  ucp.worker_release_address(created, address);
+}
+
+std::string Mesh::address(std::uint32_t flags) const {
+  const Complaints complaints;
+  ucp_worker_attr_t attributes{};
+  attributes.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS;
+  attributes.address_flags = flags;
+  complaints.check(ucp.worker_query(worker(), &attributes), "UCX cannot give its address",
+                   transport_remedy);
+  std::string bytes(reinterpret_cast<const char*>(attributes.address), attributes.address_length);
+  ucp.worker_release_address(worker(), attributes.address);
   return bytes;
 }
 

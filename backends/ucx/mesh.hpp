@@ -43,7 +43,8 @@ class Mesh {
   void disconnect() noexcept;
 
  private:
-  std::string create_worker(const char* interface);
+  void create_worker(const char* interface);
+  [[nodiscard]] std::string address(std::uint32_t flags) const;
   void connect(int rank, const std::string& address);
 
   int rank_;

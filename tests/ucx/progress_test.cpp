@@ -122,3 +122,27 @@ TEST_CASE("several groups live at once, and closing them leaves no descriptor op
   });
   CHECK(entries("/proc/self/fd") == descriptors);
 }
+
+TEST_CASE("a rank joins from a container that shares the host's memory but not its process ids") {
+  std::vector<std::string> words{"/usr/bin/env", "unshare",      "--map-root-user",
+                                 "--pid",        "--kill-child", "--mount-proc",
+                                 "true"};
+  if (test::run(words).status != 0) {
+    MESSAGE("skipped: this user cannot make a PID namespace with `unshare`");
+    return;
+  }
+  const Job job("ucx", 3);
+  words.back() = test::built("bin/tests/ucx_peer");
+  words.insert(words.end(), {"sum", job.config.store_url, "2", "3"});
+  test::Command contained(words);
+  job.run(
+      [](Communicator& comm) {
+        std::vector<char> data(test::long_bytes, 1);
+        comm.all_reduce(data).wait();
+        CHECK(data.back() == 3);
+      },
+      /*count=*/2);
+  const test::Outcome outcome = contained.finish();
+  INFO(outcome);
+  CHECK(outcome.says("the sum is 3"));
+}
