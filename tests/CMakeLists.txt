@@ -17,6 +17,11 @@ function(conformance_test name)
   set_tests_properties(conform_${name} PROPERTIES TIMEOUT 1800 ENVIRONMENT "${arg_ENVIRONMENT}")
 endfunction()
 
+# Leaves these tests of the current folder out of `./dev test`. CI runs them.
+function(slow_tests)
+  set_tests_properties(${ARGN} PROPERTIES LABELS slow)
+endfunction()
+
 function(skipped_test name reason)
   add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "skipped: ${reason}")
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)

@@ -8,6 +8,7 @@ endif()
 conformance_test(gloo ARGUMENTS gloo)
 conformance_test(gloo_composed ARGUMENTS gloo ENVIRONMENT RANKWISE_COMPOSE=1)
 conformance_test(gloo_unchecked ARGUMENTS gloo -n 4 ENVIRONMENT RANKWISE_CHECKS=0)
+slow_tests(conform_gloo_composed)
 
 add_executable(gloo_peer gloo_peer.cpp)
 rankwise_configure(gloo_peer)

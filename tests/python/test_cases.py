@@ -14,7 +14,13 @@ FINDING_PAGES = sorted((ROOT / "docs/findings").glob("*.md"))
 
 def cases(*, faulty):
     return [
-        pytest.param(listing.parent / case["file"], case, id=case["file"].removesuffix(".py"))
+        pytest.param(
+            listing.parent / case["file"],
+            case,
+            id=case["file"].removesuffix(".py"),
+            # The second run of a faulty program, with --fixed.
+            marks=[pytest.mark.slow] if case["expect"] and not faulty else [],
+        )
         for listing in sorted(CASES.glob("*/cases.json"))
         for case in json.loads(listing.read_text())
         if case["expect"] or not faulty
@@ -53,6 +59,7 @@ def test_the_readme_shows_the_real_report(simulate, tmp_path):
     simulate(Path(script), "--fixed", ranks=4).assert_clean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", FINDING_PAGES, ids=lambda page: page.stem)
 def test_the_example_on_a_findings_page_gives_that_finding(simulate, page):
     example = re.search(r"```python\n(.*?)```", page.read_text(), re.DOTALL).group(1)

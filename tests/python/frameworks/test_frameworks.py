@@ -24,5 +24,6 @@ def test_runs_clean(simulate, script):
     simulate(script).assert_clean()
 
 
+@pytest.mark.slow
 def test_collective_on_rank_0_only_is_found_at_the_users_line(simulate, script):
     simulate(script, "--bug").assert_finds("op-mismatch")
