@@ -2,7 +2,7 @@
 # one build serves every release of both.
 add_library(rankwise_python MODULE
   allocator.cpp groups.cpp link.cpp memory.cpp origins.cpp
-  shadow.cpp view.cpp ../../simulator/process/client.cpp)
+  shadow.cpp view.cpp ../../simulator/process/client.cpp ../../simulator/process/python_help.cpp)
 rankwise_configure(rankwise_python)
 target_link_libraries(rankwise_python PRIVATE rankwise rankwise_sim_channel ${CMAKE_DL_LIBS})
 target_link_options(rankwise_python PRIVATE

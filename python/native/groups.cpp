@@ -1,6 +1,7 @@
 // What PyTorch's process groups need of the simulator beyond the C API.
 #include "analysis/findings.hpp"
 #include "origins.hpp"
+#include "process/python_help.hpp"
 #include "rank/caller.hpp"
 #include "rankwise/rankwise.h"
 
@@ -42,6 +43,9 @@ struct Complaint {
 
 extern "C" {
 
+/// The simulator's table in this library, so that a process has one session whatever it opens.
+RW_EXPORT const rw_plugin* rwpy_plugin() { return &sim_plugin(); }
+
 /// Blocks until every process has joined. `model` gets the one that the command line chose.
 RW_EXPORT rw_error* rwpy_join(rw_site site, std::uint64_t* world_id, const char** model) {
   return guarded([&]() -> rw_error* {
@@ -75,6 +79,15 @@ RW_EXPORT rw_error* rwpy_open(std::uint64_t id, const char* name, const std::int
     caller.appointed.reset();
     return error;
   });
+}
+
+/// A finding's help, in Python's terms if it is the usual one for its kind. The text lasts.
+RW_EXPORT const char* rwpy_help(const char* kind, const char* help) {
+  Finding finding;
+  finding.kind = rankwise::parse_finding_kind(kind).value_or(FindingKind::invalid_argument);
+  finding.help = help;
+  use_python_help(finding);
+  return intern(finding.help);
 }
 
 /// Returns only if the run goes on after this finding.

@@ -2,7 +2,9 @@
 
 import ctypes
 import enum
+import struct
 from ctypes import (
+    CFUNCTYPE,
     POINTER,
     c_char_p,
     c_int,
@@ -24,10 +26,22 @@ class Kind(enum.IntEnum):
     REDUCE = 5
     ALL_REDUCE = 6
     GATHER = 7
+    ALL_GATHER = 8
     SCATTER = 9
+    REDUCE_SCATTER = 10
+    ALL_TO_ALL = 11
     ALL_GATHER_V = 13
     REDUCE_SCATTER_V = 15
     ALL_TO_ALL_V = 16
+    SPLIT = 68
+
+
+class Status(enum.IntEnum):
+    INVALID_ARGUMENT = 1
+    UNSUPPORTED = 2
+    MISMATCH = 3
+    SETUP = 5
+    TIMEOUT = 6
 
 
 REDUCTIONS = {"SUM": 0, "PRODUCT": 1, "MIN": 2, "MAX": 3, "AVG": 4, "BAND": 5, "BOR": 6, "BXOR": 7}
@@ -49,6 +63,9 @@ DTYPES = {
     "float8_e5m2": 15,
 }
 OPAQUE = 16
+MEMORY_UNSTATED, MEMORY_HOST, MEMORY_DEVICE = range(3)
+ALL_DEVICES = -1
+MAX_LOCAL_RANKS = 256
 FLAG_BOOKKEEPING = 1
 MAX_TAG = (1 << 28) - 1
 
@@ -71,31 +88,73 @@ class Buffer(ctypes.Structure):
     )
 
 
-class Op(ctypes.Structure):
+# rw_buffer and rw_op again, as packing them is many times quicker than filling in a Structure.
+pack_buffer = struct.Struct("PQPIiiiQP").pack
+NO_BUFFER = bytes(ctypes.sizeof(Buffer))
+_OP = struct.Struct(f"Ii{len(NO_BUFFER)}s{len(NO_BUFFER)}sPPPPQQQiiIIPPPPPIQQQ")
+
+
+def pack_op(
+    kind: int,
+    input: bytes = NO_BUFFER,
+    output: bytes = NO_BUFFER,
+    input_counts: int = 0,
+    output_counts: int = 0,
+    indices: int = 0,
+    part_count: int = 0,
+    index_count: int = 0,
+    peer: int = 0,
+    reduce: int = 0,
+    tag: int = 0,
+    flags: int = 0,
+    stream: int = 0,
+    name: int = 0,
+    via: int = 0,
+    file: int = 0,
+    line: int = 0,
+) -> bytes:
+    """Arrays and strings are given by their addresses."""
+    return _OP.pack(
+        _OP.size, kind, input, output, input_counts, output_counts, 0, indices,
+        part_count, 0, index_count, peer, reduce, tag, flags, stream, 0, name, via, file, line,
+        0, 0, 0,
+    )  # fmt: skip
+
+
+ValueSink = CFUNCTYPE(None, c_void_p, c_char_p, c_size_t)
+StoreSet = CFUNCTYPE(c_void_p, c_void_p, c_char_p, c_void_p, c_size_t)
+StoreGet = CFUNCTYPE(c_void_p, c_void_p, c_char_p, c_int64, ValueSink, c_void_p)
+StoreAdd = CFUNCTYPE(c_void_p, c_void_p, c_char_p, c_int64, POINTER(c_int64))
+
+
+class Store(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_uint32),
-        ("kind", c_int32),
-        ("input", Buffer),
-        ("output", Buffer),
-        ("input_counts", POINTER(c_uint64)),
-        ("output_counts", POINTER(c_uint64)),
-        ("items", c_void_p),
-        ("indices", POINTER(c_int64)),
-        ("part_count", c_uint64),
-        ("item_count", c_uint64),
-        ("index_count", c_uint64),
-        ("peer", c_int32),
-        ("reduce", c_int32),
-        ("tag", c_uint32),
-        ("flags", c_uint32),
-        ("stream", c_void_p),
-        ("label", c_char_p),
-        ("name", c_void_p),
-        ("via", c_void_p),
+        ("context", c_void_p),
+        ("set", StoreSet),
+        ("get", StoreGet),
+        ("add", StoreAdd),
+        ("release", c_void_p),
+    )
+
+
+class Config(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("backend", c_char_p),
+        ("plugin", c_void_p),
+        ("store_url", c_char_p),
+        ("store", POINTER(Store)),
+        ("process_count", c_int32),
+        ("process_index", c_int32),
+        ("local_ranks", c_int32),
+        ("checks", c_int32),
+        ("devices", POINTER(c_int32)),
+        ("connect_timeout_ns", c_int64),
+        ("timeout_ns", c_int64),
         ("site", Site),
-        ("group_id", c_uint64),
-        ("sequence", c_uint64),
-        ("batch", c_uint64),
+        ("name", c_char_p),
+        ("world_ranks", POINTER(c_int32)),
     )
 
 
@@ -107,17 +166,34 @@ def declare(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> No
 
 def declare_api(library: ctypes.CDLL) -> None:
     error = handle = c_void_p
+    packed, out = c_char_p, POINTER(handle)
+    declare(library, "rw_version", c_char_p)
     declare(library, "rw_intern", c_void_p, c_char_p)
+    declare(library, "rw_error_create", error, c_int32, c_char_p)
+    declare(library, "rw_error_status", c_int32, error)
     declare(library, "rw_error_message", c_char_p, error)
+    declare(library, "rw_error_finding_json", c_char_p, error)
     declare(library, "rw_error_free", None, error)
+    declare(library, "rw_open", error, POINTER(Config), out, c_size_t, POINTER(c_size_t))
     declare(library, "rw_comm_close", None, handle)
     declare(library, "rw_comm_abort", None, handle)
-    declare(library, "rw_submit", error, handle, POINTER(Op), POINTER(handle))
-    declare(library, "rw_batch_create", error, POINTER(handle))
-    declare(library, "rw_batch_add", error, handle, handle, POINTER(Op))
-    declare(library, "rw_batch_submit", error, handle, POINTER(handle))
+    for number in ("rank", "size", "device"):
+        declare(library, f"rw_comm_{number}", c_int32, handle)
+    declare(library, "rw_comm_backend", c_char_p, handle)
+    declare(library, "rw_comm_world_rank", c_int32, handle, c_int32)
+    declare(library, "rw_submit", error, handle, packed, out)
+    declare(library, "rw_batch_create", error, out)
+    declare(library, "rw_batch_add", error, handle, handle, packed)
+    declare(library, "rw_batch_submit", error, handle, out)
     declare(library, "rw_batch_free", None, handle)
     declare(library, "rw_work_wait", error, handle, Site)
     declare(library, "rw_work_wait_for", error, handle, c_int64, POINTER(c_int), Site)
-    declare(library, "rw_work_wait_any", error, POINTER(handle), c_size_t, POINTER(c_size_t), Site)
+    declare(library, "rw_work_wait_any", error, out, c_size_t, POINTER(c_size_t), Site)
+    declare(library, "rw_work_take_comm", error, handle, c_size_t, out, Site)
     declare(library, "rw_work_free", None, handle)
+    declare(library, "rw_work_cancel", None, handle)
+    declare(library, "rw_stream_wait", error, handle, c_void_p, handle, Site)
+    declare(library, "rw_array_create", error, handle, packed, out, Site)
+    declare(library, "rw_array_buffer", POINTER(Buffer), handle)
+    declare(library, "rw_array_copy", error, handle, packed, packed, Site)
+    declare(library, "rw_array_free", None, handle)

@@ -19,15 +19,16 @@ const char* python_help_for(FindingKind kind) {
              "those inside forward() and backward(); look for one that some ranks skip after the "
              "last agreed one";
     case FindingKind::count_mismatch:
-      return "size the tensors alike on every rank; for unequal lengths, all_gather the lengths "
-             "first and size each output by them, or use dist.all_gather_object; if these "
-             "are different tensors, as from a set or dict, go through them in sorted order";
+      return "size the tensors alike on every rank, or use rankwise.all_gather, all_gather_ragged "
+             "or all_to_all, which find out unequal lengths themselves; if these are different "
+             "tensors, as from a set or dict, go through them in sorted order";
     case FindingKind::dtype_mismatch:
       return "give the tensor the same dtype= on every rank; torch.empty and torch.zeros default "
-             "to float32, and torch.tensor takes the type of its Python numbers";
+             "to float32, and torch.tensor takes the type of its Python numbers; with "
+             "rankwise.broadcast, receivers pass None and learn the type and shape";
     case FindingKind::shape_mismatch:
-      return "give the tensors one shape on every rank; send the shape first if only one rank "
-             "knows it";
+      return "give the tensors one shape on every rank; rankwise.all_gather_ragged keeps each "
+             "tensor's own, and with rankwise.broadcast, receivers pass None and learn it";
     case FindingKind::root_mismatch:
       return "every rank must pass the same src or dst, which is a global rank even with group=";
     case FindingKind::reduce_op_mismatch:

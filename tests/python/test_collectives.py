@@ -16,7 +16,7 @@ x = torch.ones(4, device="cuda")
 """
 
 
-@pytest.mark.parametrize("backend", ["nccl", "gloo", "cpu:gloo,cuda:nccl"])
+@pytest.mark.parametrize("backend", ["nccl", "gloo", "cpu:gloo,cuda:nccl", "rankwise"])
 def test_every_call_gives_its_values(simulate, backend):
     run = simulate(PROGRAMS / "collectives.py", backend, ranks=3)
     run.assert_clean()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rankwise._sim import link, native
-from rankwise._sim.sites import Place
+from rankwise._sites import Place
 
 
 class Row(NamedTuple):

@@ -13,8 +13,9 @@ from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_char_p, c_int32, c_void_p
 from dataclasses import dataclass
 
+from rankwise import _patching, _sites
 from rankwise._capi import Site, declare
-from rankwise._sim import native, patching, sites, unwinding
+from rankwise._sim import native, unwinding
 
 declare(native.lib, "rwpy_claim", c_void_p, c_int32, c_int32, POINTER(c_int32))
 declare(native.lib, "rwpy_tell_note", None, c_char_p)
@@ -72,7 +73,7 @@ def before_blocking() -> None:
     if id(error) == _process.handled_exception:
         return
     _process.handled_exception = id(error)
-    place = sites.of_traceback(None if error is None else error.__traceback__)
+    place = _sites.of_traceback(None if error is None else error.__traceback__)
     if error is None or isinstance(error, (StopIteration, GeneratorExit)) or not place.file:
         native.lib.rwpy_tell_handling(b"", Site(), False)
     else:
@@ -90,7 +91,7 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
-def tell_mishap(cause: str, place: sites.Place, is_obstacle: bool) -> None:
+def tell_mishap(cause: str, place: _sites.Place, is_obstacle: bool) -> None:
     """Says why the process is about to fail."""
     native.lib.rwpy_tell_mishap(_encode(cause), place.site(), is_obstacle, _process.intended_rank)
 
@@ -117,7 +118,7 @@ def has_claimed() -> bool:
 
 def begin() -> None:
     """Call it once in a new interpreter."""
-    patching.wrap(threading.Thread, "start")(_start_thread)
+    _patching.wrap(threading.Thread, "start")(_start_thread)
     os.register_at_fork(after_in_child=_forget_parent)
     place = _place_in_environment()
     if os.environ.get(_PARENTS_PLACE) != place:
@@ -143,7 +144,7 @@ def _answer_simulator() -> None:
     if not native.lib.rwpy_await_question():
         return
     main = threading.main_thread().ident or 0
-    place = sites.of_frame(sys._current_frames().get(main))
+    place = _sites.of_frame(sys._current_frames().get(main))
     flush_output()
     native.lib.rwpy_tell_position(place.site())
     native.lib.rwpy_await_question()  # The one question comes as the run ends.

@@ -1,12 +1,10 @@
 """The native library. Import this before PyTorch, or it cannot wrap PyTorch's allocator."""
 
 import ctypes
-import functools
-import os
 from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint64, c_void_p
 
-from rankwise._capi import Site, declare, declare_api
-from rankwise._sim import runtime_library
+from rankwise import _core, _locations
+from rankwise._capi import Site, declare
 
 
 class Origin(ctypes.Structure):
@@ -33,17 +31,15 @@ class Complaint(ctypes.Structure):
 
 OriginFinder = ctypes.CFUNCTYPE(c_int32)
 
-# Links are not resolved: in a build tree the package is one, beside the library.
-_PATH = os.path.abspath(os.path.join(__file__, "../../../../librankwise_python.so"))
-
-runtime_library.load_for(_PATH)
+_PATH = _locations.native_file("librankwise_python.so")
+check = _core.check
 
 #: Calls through this release the GIL, as those that may block must.
 lib = ctypes.CDLL(_PATH, ctypes.RTLD_GLOBAL)
 #: Calls through this keep it, which is quicker.
 quick = ctypes.PyDLL(_PATH)
 
-declare_api(lib)
+declare(lib, "rwpy_plugin", c_void_p)
 declare(lib, "rwpy_join", c_void_p, Site, POINTER(c_uint64), POINTER(c_char_p))
 declare(
     lib,
@@ -69,19 +65,3 @@ declare(quick, "rwpy_write_marks", None, c_char_p, c_void_p, c_void_p, c_size_t)
 declare(quick, "rwpy_keep_pattern_only", None, c_void_p)
 declare(quick, "rwpy_prune_marks", None)
 declare(quick, "rwpy_overlap", c_bool, c_char_p, c_char_p, c_void_p)
-
-
-@functools.cache
-def lasting(text: str) -> int:
-    """The address of a C string that lasts until the process ends."""
-    address: int = lib.rw_intern(os.fsencode(text))
-    return address
-
-
-def check(error: int | None) -> None:
-    """Raises what a native function returned, unless that is no error."""
-    if error is None:
-        return
-    message = lib.rw_error_message(error).decode(errors="replace")
-    lib.rw_error_free(error)
-    raise RuntimeError(message)

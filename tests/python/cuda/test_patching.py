@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from rankwise._patching import HookMoved, wrap
 from rankwise._sim.imports import when_imported
-from rankwise._sim.patching import HookMoved, wrap
 
 
 def test_a_module_is_patched_before_its_importer_sees_it(tmp_path, monkeypatch):

@@ -4,12 +4,12 @@ import ctypes
 import os
 import sys
 
-from rankwise import _capi
-from rankwise._sim import link, native, sites
+from rankwise import _capi, _sites
+from rankwise._sim import link, native
 
 
 def _callers_site():
-    return sites.of_frame(sys._getframe(2)).site()
+    return _sites.of_frame(sys._getframe(2)).site()
 
 
 def join(rank=None, size=None):

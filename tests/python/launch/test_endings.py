@@ -152,7 +152,7 @@ def test_a_thread_that_keeps_its_process_alive_is_late_and_not_missing(simulate)
             "the program uses code that needs a real GPU",
         ),
         (
-            "import os\nfrom rankwise._sim import patching\npatching.require(os, 'gone')",
+            "import os\nfrom rankwise import _patching\n_patching.require(os, 'gone')",
             "has no os.gone, which the simulator hooks",
         ),
     ],

@@ -10,8 +10,9 @@ import torch.distributed._functional_collectives as functional
 from torch.distributed import ReduceOp
 
 backend = None if sys.argv[1] == "default" else sys.argv[1]
-torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-device = "cpu" if backend == "gloo" else "cuda"
+device = sys.argv[2] if len(sys.argv) > 2 else "cpu" if backend == "gloo" else "cuda"
+if torch.cuda.is_available():
+    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
 dist.init_process_group(backend)
 rank, size = dist.get_rank(), dist.get_world_size()
 ranks = range(size)
@@ -92,12 +93,12 @@ def transfers():
         sender = dist.recv(mine := blank(), src=0)
         assert sender == 0
         same(mine, values(7))
-    if device == "cpu" and rank == 0:
+    if backend == "gloo" and rank == 0:
         senders = [
             dist.recv(mine := blank(), tag=5) - int(mine[0]) + 1 for _ in range(2 * size - 2)
         ]
         assert senders == [0] * len(senders)
-    elif device == "cpu":
+    elif backend == "gloo":
         dist.send(values(rank), dst=0, tag=5)
         dist.send(values(rank), dst=0, tag=5)
     ring = [dist.P2POp(dist.isend, values(rank), right), dist.P2POp(dist.irecv, blank(), left)]
@@ -190,10 +191,11 @@ for check in (reductions, moves, transfers, objects, waits, functional_collectiv
     dist.barrier()
 
 dist.destroy_process_group()
-dist.init_process_group("nccl", device_id=torch.device("cuda", rank))
-device = "cuda"
-part = dist.split_group(split_ranks=[[0, 1], [2]])
-dist.all_reduce(mine := values(rank), group=part)
-same(mine, values(2) if rank == 2 else values(0) + values(1))
-transfers()
+if torch.cuda.is_available():
+    backend, device = "rankwise" if backend == "rankwise" else "nccl", "cuda"
+    dist.init_process_group(backend, device_id=torch.device("cuda", torch.cuda.current_device()))
+    part = dist.split_group(split_ranks=[[0, 1], [2]])
+    dist.all_reduce(mine := values(rank), group=part)
+    same(mine, values(2) if rank == 2 else values(0) + values(1))
+    transfers()
 print("all checked")

@@ -10,9 +10,10 @@ from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.nn.parallel import DistributedDataParallel as DDP
 
-on_gpu = torch.cuda.is_available() and sys.argv[2] == "nccl"
-device = torch.device("cuda", int(os.environ["LOCAL_RANK"])) if on_gpu else torch.device("cpu")
+on_gpu = torch.cuda.is_available() and sys.argv[2] != "gloo"
+device = torch.device("cpu")
 if on_gpu:
+    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     torch.cuda.set_device(device)
 dist.init_process_group(sys.argv[2])
 rank = dist.get_rank()

@@ -8,11 +8,11 @@ import torch
 import torch._tensor_str
 from torch import Tensor
 
+from rankwise._patching import wrap
 from rankwise._sim.cuda import placement
 from rankwise._sim.cuda.devices import HOST
 from rankwise._sim.cuda.hooks import Args, Function, Kwargs, Runner
 from rankwise._sim.cuda.routes import getter, route, spellings
-from rankwise._sim.patching import wrap
 
 # These read no data and make no tensor, and there are many of them in a training step.
 _PLAIN_ATTRIBUTES = (

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rankwise._patching import wrap
 from rankwise._sim.cuda import placement, transfers
 from rankwise._sim.cuda.devices import HOST
 from rankwise._sim.cuda.hooks import Args, Function, Kwargs, Runner
 from rankwise._sim.cuda.routes import HANDLERS, Handler, route, spellings
-from rankwise._sim.patching import wrap
 
 # The operations that CUDA autocast treats and CPU autocast leaves alone.
 _IN_FLOAT32 = """

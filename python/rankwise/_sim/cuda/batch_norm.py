@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rankwise._patching import require
 from rankwise._sim.cuda import transfers
 from rankwise._sim.cuda.hooks import Args, Function, Kwargs, Runner
 from rankwise._sim.cuda.routes import route
-from rankwise._sim.patching import require
 
 
 def install() -> None:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+from rankwise._patching import HookMoved
 from rankwise._sim.imports import when_imported
-from rankwise._sim.patching import HookMoved
 
 Function = Callable[..., Any]
 Args = tuple[Any, ...]

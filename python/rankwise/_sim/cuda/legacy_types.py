@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rankwise._patching import require, wrap
 from rankwise._sim.cuda import attributes, devices, placement, transfers
 from rankwise._sim.cuda.devices import CPU, HOST
 from rankwise._sim.cuda.hooks import Args, Function, Kwargs, Runner
 from rankwise._sim.cuda.routes import route
-from rankwise._sim.patching import require, wrap
 
 _KINDS = ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double")
 

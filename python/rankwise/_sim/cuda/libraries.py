@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rankwise._patching import require, wrap
 from rankwise._sim.cuda import mode, placement, unsupported
 from rankwise._sim.cuda.devices import CPU, HOST
 from rankwise._sim.cuda.hooks import Function, Hooks, patch_on_import
-from rankwise._sim.patching import require, wrap
 
 
 def install(hooks: Hooks) -> None:

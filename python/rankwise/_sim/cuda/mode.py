@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
+from rankwise._patching import wrap
 from rankwise._sim.cuda import dtype_gaps, placement, transfers, unsupported
 from rankwise._sim.cuda.hooks import Args, Function, Hooks, Kwargs, Runner
 from rankwise._sim.cuda.routes import HANDLERS, route
-from rankwise._sim.patching import wrap
 
 _find_handler = HANDLERS.get
 _PLAIN_TYPES = (Tensor, Parameter)

@@ -13,12 +13,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rankwise._patching import wrap
 from rankwise._sim.cuda import devices, placement, transfers
 from rankwise._sim.cuda.devices import HOST, DeviceLike
 from rankwise._sim.cuda.hooks import Args, Function, Kwargs, Runner
 from rankwise._sim.cuda.routes import route, spellings
 from rankwise._sim.cuda.standins import class_stand_in, replace
-from rankwise._sim.patching import wrap
 
 _RANDOM_OPERATIONS = """
     rand rand_like randn randn_like randint randint_like randperm normal bernoulli multinomial

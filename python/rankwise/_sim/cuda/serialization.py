@@ -14,10 +14,10 @@ from typing import Any
 import torch
 import torch.serialization
 
+from rankwise._patching import wrap
 from rankwise._sim.cuda import devices, placement
 from rankwise._sim.cuda.devices import HOST
 from rankwise._sim.cuda.hooks import Function, Hooks, optional
-from rankwise._sim.patching import wrap
 
 _RECORD = "rankwise_devices"
 _BEFORE_BUILT_IN_DEVICES = 1  # A priority: the CPU's is 10.

@@ -10,11 +10,11 @@ import torch
 import torch.utils._device
 from torch import Tensor
 
+from rankwise._patching import require, wrap
 from rankwise._sim.cuda import devices, placement
 from rankwise._sim.cuda.devices import CPU, HOST
 from rankwise._sim.cuda.hooks import Args, Function, Kwargs, Runner
 from rankwise._sim.cuda.routes import route, spellings
-from rankwise._sim.patching import require, wrap
 
 _SIMULATED_TYPES = ("cpu", "cuda")
 _CONVERTERS = frozenset({torch.tensor, torch.as_tensor, torch.asarray})

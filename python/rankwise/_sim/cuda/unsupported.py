@@ -9,12 +9,12 @@ from typing import Any, NoReturn
 
 import torch
 
+from rankwise._patching import require, wrap
 from rankwise._sim.cuda import placement
 from rankwise._sim.cuda.devices import HOST
 from rankwise._sim.cuda.errors import NotSimulated
 from rankwise._sim.cuda.hooks import Args, Function, Hooks, Kwargs, patch_on_import
 from rankwise._sim.cuda.standins import class_stand_in, replace
-from rankwise._sim.patching import require, wrap
 
 _NO_CPU_KERNEL = re.compile(r"Could not run '(.+?)' with arguments from the '\w*CPU' backend")
 _NO_CUDA = re.compile("NVIDIA driver|CUDA driver|'CUDA' backend|support for cuda|without ATen_cuda")

@@ -4,13 +4,15 @@ import itertools
 
 import torch
 
-from rankwise._capi import Kind
+from rankwise._capi import REDUCTIONS, Kind
+from rankwise._errors import UsageError
 from rankwise._sim import findings, native
-from rankwise._sim.distributed.calls import BadArgumentError, Call, is_dense
+from rankwise._sim.distributed.staging import is_dense
 from rankwise._sim.memory import tensors
-from rankwise._sim.sites import Place
+from rankwise._sites import Place
+from rankwise._torch.calls import TRANSFERS, BadArgumentError, Call
 
-_TRANSFERS = (Kind.SEND, Kind.RECV)
+_BITWISE = {REDUCTIONS[name]: name for name in ("BAND", "BOR", "BXOR")}
 _TYPES_THAT_NCCL_LACKS = (torch.int16, torch.uint16)
 _FORMATS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
@@ -23,7 +25,7 @@ def refuse(name: str, place: Place, reason: str, kind: str = "invalid-argument")
         findings.report(kind, f"{name} is unsafe: {reason}", [row], note)
         return
     findings.report(kind, f"{name} is refused: {reason}", [row], "PyTorch would raise an error")
-    raise ValueError(f"{name} is refused: {reason}") from None
+    raise UsageError(f"{name} is refused: {reason}") from None
 
 
 def _is_contiguous(tensor: torch.Tensor) -> bool:
@@ -54,32 +56,20 @@ def _require_separate_outputs(call: Call) -> None:
             raise BadArgumentError("its input and its output share memory", "overlapping-buffers")
 
 
-def require_memory(call: Call) -> None:
-    for tensor in (*call.reads, *call.writes):
-        if tensor.layout is not torch.strided:
-            raise BadArgumentError("it is given a sparse tensor; use to_dense()")
-        if tensors.is_wrapper(tensor):
-            raise BadArgumentError(f"it is given a {type(tensor).__name__}; pass a plain tensor")
-        if tensor.numel() > 0 and not tensors.has_elements(tensor):
-            raise BadArgumentError("it is given a tensor with no memory, such as a meta tensor")
-        if tensor.dtype != (call.reads or call.writes)[0].dtype:
-            raise BadArgumentError("its tensors have different dtypes; give them one")
-
-
-def require_acceptable(call: Call, *, on_gpu: bool) -> None:
+def require_acceptable(call: Call, *, on_gpu: bool, is_stock: bool) -> None:
+    """`is_stock` is false for the rankwise backend, which takes any strides and uneven lists."""
     for side in (call.reads, call.writes):
-        if call.kind in _TRANSFERS:
+        if call.kind in TRANSFERS:
             fits = all(map(is_dense if on_gpu else torch.Tensor.is_contiguous, side))
         else:
             # NCCL copies the entries of a list, so they may lie as they like.
             fits = not on_gpu or len(side) != 1 or _is_contiguous(side[0])
-        if not fits:
+        if is_stock and not fits:
             raise BadArgumentError("its tensor is not contiguous; call .contiguous() first")
         if on_gpu and side and side[0].dtype in _TYPES_THAT_NCCL_LACKS:
             raise BadArgumentError(f"NCCL has no {side[0].dtype}; convert to int32")
-    if on_gpu and call.reduction in ("BAND", "BOR", "BXOR"):
-        raise BadArgumentError(f"NCCL has no ReduceOp.{call.reduction}; use MIN or MAX on flags")
-    is_uneven = len(set(call.input_counts or call.output_counts)) > 1
-    if not on_gpu and is_uneven and call.kind is not Kind.ALL_TO_ALL_V:
+    if on_gpu and (op := _BITWISE.get(call.reduction)):
+        raise BadArgumentError(f"NCCL has no ReduceOp.{op}; use MIN or MAX on flags")
+    if is_stock and not on_gpu and call.is_uneven() and call.kind is not Kind.ALL_TO_ALL_V:
         call.refusal = "Gloo needs the tensors of its list to have one size; pad them"
     _require_separate_outputs(call)

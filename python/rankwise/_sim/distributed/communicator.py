@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 import torch
 
-from rankwise._sim import link, native, sites
+from rankwise import _core, _sites
+from rankwise._sim import link, native
 from rankwise._sim.distributed import conflicts
 from rankwise._sim.distributed.acceptance import refuse
-from rankwise._sim.distributed.calls import Call
 from rankwise._sim.distributed.flight import Flight
+from rankwise._sim.distributed.staging import MarkingStager
 from rankwise._sim.memory import tensors
-from rankwise._sim.sites import Place
+from rankwise._sites import Place
+from rankwise._torch.calls import Call
 
 UNKNOWN_DEVICE = -1
 
@@ -27,9 +29,12 @@ class Communicator:
         rank: int,
         model: str,
         device: int = UNKNOWN_DEVICE,
+        *,
+        is_stock: bool = True,
     ) -> None:
         """`key` is the same on every member, and `members` are ranks of the job."""
         self.on_gpu = model == "nccl"
+        self.stager = MarkingStager(is_stock=is_stock)
         self.pending: list[Flight] = []
         self._lock = threading.RLock()
         self._handle = ctypes.c_void_p()
@@ -39,7 +44,7 @@ class Communicator:
                 int.from_bytes(digest, "little"),
                 name.encode(errors="replace"),
                 (ctypes.c_int32 * len(members))(*members),
-                *(len(members), rank, device, model.encode(), sites.here().site(), self._handle),
+                *(len(members), rank, device, model.encode(), _sites.here().site(), self._handle),
             )
         )
 
@@ -49,9 +54,10 @@ class Communicator:
             earlier.wait()
         with self._lock, tensors.Unwatched():
             for call in calls:
-                call.stage()
+                call.stage(self.stager)
             link.before_blocking()
-            self._submit([call.descriptor(place) for call in calls], flight)
+            ops = [call.descriptor(place) for call in calls]
+            flight.handle = _core.submit(self._handle.value, ops)
             flight.take_buffers()
             self.pending.append(flight)
         for call in calls:
@@ -59,19 +65,6 @@ class Communicator:
                 flight.wait()
                 refuse(call.name, place, call.refusal)
         return flight
-
-    def _submit(self, ops: Sequence[object], flight: Flight) -> None:
-        if len(ops) == 1:
-            native.check(native.lib.rw_submit(self._handle, ops[0], flight.handle))
-            return
-        batch = ctypes.c_void_p()
-        native.check(native.lib.rw_batch_create(batch))
-        try:
-            for op in ops:
-                native.check(native.lib.rw_batch_add(batch, self._handle, op))
-            native.check(native.lib.rw_batch_submit(batch, flight.handle))
-        finally:
-            native.lib.rw_batch_free(batch)
 
     def land_through(self, last: Flight) -> None:
         with self._lock, tensors.Unwatched():
@@ -87,8 +80,8 @@ class Communicator:
         """Aborts what is pending."""
         with self._lock, tensors.Unwatched():
             if self.pending:
-                native.lib.rw_comm_abort(self._handle)
-            native.lib.rw_comm_close(self._handle)
+                _core.lib.rw_comm_abort(self._handle)
+            _core.lib.rw_comm_close(self._handle)
             self._handle = ctypes.c_void_p()
             while self.pending:
                 flight = self.pending.pop()

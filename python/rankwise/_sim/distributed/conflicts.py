@@ -6,9 +6,9 @@ import torch
 
 from rankwise._capi import Kind
 from rankwise._sim import findings
-from rankwise._sim.distributed.calls import Call
 from rankwise._sim.distributed.flight import Flight
 from rankwise._sim.memory import holds, tensors
+from rankwise._torch.calls import Call
 
 
 def must_land_before(flight: Flight) -> list[Flight]:
@@ -57,4 +57,5 @@ def part_shared_receives(calls: Sequence[Call]) -> None:
                 (tensor,) = call.writes
                 if tensor.data_ptr() in seen:
                     call.output = torch.empty(tensor.shape, dtype=tensor.dtype)
+                    call.output_is_copy = True
                 seen.add(tensor.data_ptr())

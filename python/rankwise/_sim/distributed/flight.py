@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from rankwise import _core
 from rankwise._capi import Kind
 from rankwise._sim import findings, link, native
-from rankwise._sim.distributed.calls import Call
 from rankwise._sim.memory import holds, marks, tensors
-from rankwise._sim.sites import Place
+from rankwise._sites import Place
+from rankwise._torch.calls import Call
+from rankwise._torch.work import BackendError
 
 if TYPE_CHECKING:
     from rankwise._sim.distributed.communicator import Communicator
@@ -40,13 +42,13 @@ class Flight:
         has_own_lane = is_transfer and not communicator.on_gpu
         self.lane = (first.kind, first.peer, first.tag) if has_own_lane else None
 
-    def __del__(self, free: Callable[..., None] = native.lib.rw_work_free) -> None:
+    def __del__(self, free: Callable[..., None] = _core.lib.rw_work_free) -> None:
         free(self.handle)
 
     def wait(self) -> None:
         if not self.landed:
             link.before_blocking()
-            self._note(native.lib.rw_work_wait(self.handle, self.place.site()))
+            self._note(_core.lib.rw_work_wait(self.handle, self.place.site()))
             self.communicator.land_through(self)
         if self.error is not None:
             raise self.error
@@ -55,16 +57,14 @@ class Flight:
         if not self.landed:
             link.before_blocking()
             ended = ctypes.c_int()
-            self._note(native.lib.rw_work_wait_for(self.handle, 0, ended, self.place.site()))
+            self._note(_core.lib.rw_work_wait_for(self.handle, 0, ended, self.place.site()))
             if ended.value or self.error is not None:
                 self.communicator.land_through(self)
         return self.landed
 
     def _note(self, error: int | None) -> None:
-        try:
-            native.check(error)
-        except RuntimeError as failure:
-            self.error = torch.distributed.DistBackendError(str(failure))
+        if error is not None:
+            self.error = _core.take_error(error, BackendError)
 
     def uses(self) -> Iterator[tuple[Call, torch.Tensor, bool]]:
         """The program's tensors, and whether each is written."""
@@ -93,7 +93,7 @@ class Flight:
             if tensors.storage_of(hold.tensor) != hold.storage:
                 with_results = False  # it was resized, and they may no longer fit
         for call in self.calls if with_results else ():
-            call.unstage()
+            call.unstage(self.communicator.stager)
         for storage in self._pins:
             native.quick.rwpy_unpin(storage)
         self._holds, self._pins, self.calls = [], [], ()
@@ -117,6 +117,6 @@ def first_to_end(flights: Sequence[Flight]) -> Flight:
     handles = (ctypes.c_void_p * len(flights))(*(flight.handle for flight in flights))
     index = ctypes.c_size_t()
     link.before_blocking()
-    native.check(native.lib.rw_work_wait_any(handles, len(flights), index, flights[0].place.site()))
+    native.check(_core.lib.rw_work_wait_any(handles, len(flights), index, flights[0].place.site()))
     flights[index.value].wait()
     return flights[index.value]

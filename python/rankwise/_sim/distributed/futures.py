@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from rankwise._patching import wrap
 from rankwise._sim.distributed.flight import Flight
-from rankwise._sim.patching import wrap
 
 # The flights that owe a future, in order, each with that future and those chained to it.
 _owing: dict[Flight, list[Any]] = {}

@@ -9,14 +9,16 @@ import torch
 from torch._C._distributed_c10d import FileStore, PrefixStore, Store
 from torch.distributed import distributed_c10d as c10d
 
+from rankwise import _sites
 from rankwise._capi import Kind
-from rankwise._sim import cuda, findings, link, native, sites
-from rankwise._sim.distributed.calls import Call, Seat
+from rankwise._sim import cuda, findings, link, native
 from rankwise._sim.distributed.communicator import Communicator
 from rankwise._sim.distributed.flight import Flight
 from rankwise._sim.distributed.group import SimulatedGroup
 from rankwise._sim.distributed.routes import Routes
 from rankwise._sim.memory import tensors
+from rankwise._torch.calls import Call, Seat
+from rankwise._torch.group import shown_name, takes_host_tensors
 
 _MODELS = {"nccl": "nccl", "gloo": "gloo", "ucc": "ucx", "mpi": "ucx"}
 
@@ -33,7 +35,7 @@ class Job:
         findings.speak_as(rank)
         world, model = ctypes.c_uint64(), ctypes.c_char_p()
         link.before_blocking()
-        native.check(native.lib.rwpy_join(sites.here().site(), world, model))
+        native.check(native.lib.rwpy_join(_sites.here().site(), world, model))
         self._world = world.value
         self._default_model = (model.value or b"").decode()
         # Making groups takes no place among the collectives, so it is matched apart from them.
@@ -45,16 +47,19 @@ class Job:
             first_process = torch.tensor([self.process])
             call = Seat(self.rank, self.size).broadcast(first_process, 0)
             call.name, call.is_bookkeeping = "init_process_group", True
-            self._making.start([call], sites.here()).wait()
+            self._making.start([call], _sites.here()).wait()
             name = f"store-{int(first_process)}-{self._world:x}"
         folder = os.path.dirname(os.environ["RANKWISE_SIM_SOCKET"])
         return FileStore(os.path.join(folder, name), -1)
 
     def announce_group(self, members: Sequence[int]) -> Flight:
         call = Call("new_group", Kind.BARRIER, members=members, is_bookkeeping=True)
-        return self._making.start([call], sites.here())
+        return self._making.start([call], _sites.here())
 
     def _models(self, backend: str) -> dict[str, str]:
+        if "rankwise" in backend:
+            # On whichever plugin, a send waits for its recv while the two compare their calls.
+            return {"cpu": "gloo", "cuda": "nccl"} if takes_host_tensors() else {"cuda": "nccl"}
         if ":" in backend:
             pairs = (pair.strip().split(":") for pair in backend.split(","))
             return {kind: _MODELS.get(name, self._default_model) for kind, name in pairs}
@@ -74,12 +79,13 @@ class Job:
         ranks = tuple(members)
         self._made[ranks] += 1
         shown = {"default_pg": "world", "undefined": None}.get(description or "", description)
-        listed = ", ".join(map(str, ranks[:8])) + (", ..." if len(ranks) > 8 else "")
-        shown = shown or (f"#{name}, " if len(name) < 8 else "") + f"ranks {listed}"
+        shown = shown or shown_name(name, ranks)
+        is_stock = "rankwise" not in backend.lower()
         models = self._models(backend.lower())
         bound = cuda.physical(device) if device is not None and "cuda" in models else None
         rank = ranks.index(self.rank)
-        routes = Routes((self._world, ranks, self._made[ranks]), shown, ranks, rank, models, bound)
+        key = (self._world, ranks, self._made[ranks])
+        routes = Routes(key, shown, ranks, rank, models, bound, is_stock=is_stock)
         store = PrefixStore(f"{name}/", store)
         group = SimulatedGroup(routes, rank, store)
         group._set_group_name(name)
@@ -91,7 +97,8 @@ class Job:
         world = c10d._world
         world.pg_map[group] = (backend, store)
         world.pg_names[group] = name  # type: ignore[assignment]
-        world.pg_backend_config[group] = ",".join(map(":".join, models.items()))
+        names = models if is_stock else dict.fromkeys(models, "rankwise")
+        world.pg_backend_config[group] = ",".join(map(":".join, names.items()))
         c10d._register_process_group(name, group)  # type: ignore[attr-defined, arg-type]
         return group
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 import torch
 
 from rankwise._capi import Kind
-from rankwise._sim.distributed.calls import Call
 from rankwise._sim.distributed.communicator import Communicator
 from rankwise._sim.distributed.flight import Flight, first_to_end
 from rankwise._sim.memory import tensors
-from rankwise._sim.sites import Place
+from rankwise._sites import Place
+from rankwise._torch.calls import Call
 
 
 class Notices:

@@ -26,7 +26,7 @@ def _call(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not isinstance(group, SimulatedGroup):
         return original(*args, **kwargs)
     # On NCCL the pickles go to the current device, which is why set_device matters.
-    device: int | None = cuda.HOST if "cpu" in group.routes.models else cuda.physical(None)
+    device = cuda.HOST if "cpu" in group.routes.models else cuda.physical(None)
     if arguments.get("device") is not None:
         asked = cuda.physical(arguments["device"])
         device = cuda.HOST if asked is None else asked

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch.distributed import distributed_c10d as c10d
 
-from rankwise._sim.patching import require, wrap
+from rankwise._patching import require, wrap
 
 
 def wrap_exported(name: str, replacement: Callable[..., Any]) -> None:

@@ -9,11 +9,11 @@ import torch
 from rankwise._capi import Kind
 from rankwise._sim import cuda, findings, link
 from rankwise._sim.distributed import futures
-from rankwise._sim.distributed.calls import BadArgumentError, Call
 from rankwise._sim.distributed.communicator import UNKNOWN_DEVICE, Communicator
 from rankwise._sim.distributed.flight import Flight
 from rankwise._sim.distributed.notices import Notices
-from rankwise._sim.sites import Place
+from rankwise._sites import Place
+from rankwise._torch.calls import BadArgumentError, Call
 
 
 def _name_device(device: int) -> str:
@@ -32,8 +32,12 @@ class Routes:
         rank: int,
         models: Mapping[str, str],
         bound_device: int | None,
+        *,
+        is_stock: bool,
     ) -> None:
-        """`models` has the model for "cpu" tensors, for "cuda" ones, or for both."""
+        """`models` has the model for "cpu" tensors, for "cuda" ones, or for both. `is_stock` says
+        that the program asked for one of PyTorch's own backends, and not for rankwise."""
+        self.is_stock = is_stock
         self.members = members
         self.models = models
         self._key = key
@@ -102,7 +106,9 @@ class Routes:
             if key not in self._open:
                 known = UNKNOWN_DEVICE if device is None or model != "nccl" else device
                 own = ranks.index(self._rank)
-                self._open[key] = Communicator(key, self._name, members, own, model, known)
+                self._open[key] = Communicator(
+                    key, self._name, members, own, model, known, is_stock=self.is_stock
+                )
             return self._open[key]
 
     def choose(self, device: int | None, place: Place, *, is_batch: bool = False) -> Communicator:
@@ -125,7 +131,7 @@ class Routes:
         if not 0 <= call.peer < len(self.members):
             raise BadArgumentError(f"its peer is {call.peer} in a group of {len(self.members)}")
         if self.model_for(device) != "nccl":
-            notice = self.notices.note(call, place)
+            notice = self.notices.note(call, place) if self.is_stock else None
             flight = self.choose(device, place).start([call], place)
             if notice is not None and not flight.landed:
                 flight.on_landing.append(notice.wait)
@@ -139,6 +145,11 @@ class Routes:
     def pending(self) -> list[Flight]:
         flights = [flight for each in list(self._open.values()) for flight in each.pending]
         return [flight for flight in flights if not flight.is_bookkeeping]
+
+    def await_gpus(self) -> None:
+        for flight in sorted(self.pending(), key=lambda flight: flight.number):
+            if flight.communicator.on_gpu:
+                flight.wait()
 
     def finish(self) -> None:
         """Waits for all that is pending, as NCCL's shutdown does."""

@@ -13,14 +13,16 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
+from rankwise import _autoload
+from rankwise._patching import wrap
 from rankwise._sim import cuda
-from rankwise._sim.distributed import futures, objects, operators
+from rankwise._sim.distributed import futures, objects
 from rankwise._sim.distributed.group import SimulatedGroup
 from rankwise._sim.distributed.job import Job
 from rankwise._sim.distributed.patches import named_arguments, wrap_exported
 from rankwise._sim.imports import when_imported
 from rankwise._sim.memory.runner import run_unseen
-from rankwise._sim.patching import wrap
+from rankwise._torch import ddp, operators
 
 _Original = Callable[..., Any]
 
@@ -113,7 +115,7 @@ def _init_process_group(original: _Original, *args: Any, **kwargs: Any) -> None:
 
 def _is_known(backend: str) -> bool:
     names = [pair.rpartition(":")[2].strip() for pair in backend.split(",")]
-    return all(name in (*dist.Backend.backend_list, "rankwise") for name in names)
+    return all(name in dist.Backend.backend_list for name in names)
 
 
 def _tag(group: SimulatedGroup, user_tag: str | None) -> None:
@@ -208,18 +210,7 @@ def _batch_isend_irecv(original: _Original, p2p_op_list: Any) -> Any:
         works = original(p2p_op_list)
     finally:
         whole = group._end_coalescing()
-    return works if whole.flight is None else [whole]  # only NCCL has batches
-
-
-def _use_python_hooks(module: Any) -> None:
-    # The built-in hooks are C++, and need typed futures, which Python cannot make.
-    @wrap(module.DistributedDataParallel, "_register_builtin_comm_hook")
-    def register(original: _Original, model: Any, kind: Any) -> None:
-        from torch.distributed.algorithms.ddp_comm_hooks import default_hooks as hooks
-
-        compresses = kind == torch._C._distributed_c10d.BuiltinCommHookType.FP16_COMPRESS
-        hook = hooks.fp16_compress_hook if compresses else hooks.allreduce_hook
-        model.register_comm_hook(model.process_group, hook)
+    return works if whole.flight is None else [whole]  # Gloo has no batches
 
 
 def _pretend_to_have_nccl() -> None:
@@ -238,6 +229,7 @@ def _pretend_to_have_nccl() -> None:
 
 
 def install() -> None:
+    _autoload.register()  # the entry point is not always visible
     wrap_exported("init_process_group", _init_process_group)
     wrap_exported("_new_process_group_helper", _new_process_group_helper)
     wrap_exported("_new_group_with_tag", _new_group_with_tag)
@@ -252,7 +244,7 @@ def install() -> None:
     def broadcast_coalesced(original: _Original, *args: Any, **kwargs: Any) -> Any:
         return run_unseen(lambda: original(*args, **kwargs))
 
-    when_imported("torch.nn.parallel.distributed", _use_python_hooks)
+    when_imported("torch.nn.parallel.distributed", ddp.use_python_hooks)
     futures.install()
     objects.install()
-    operators.install()
+    operators.install(operators.ALL, ["CPU"])

@@ -12,9 +12,10 @@ from typing import Any
 
 import torch
 
-from rankwise._sim import link, native, sites
+from rankwise import _sites
+from rankwise._patching import wrap
+from rankwise._sim import link, native
 from rankwise._sim.imports import when_imported
-from rankwise._sim.patching import wrap
 
 # As in the native allocator. Most calls write all that they allocate, and need no fill.
 AS_FOUND, MARKED, ZEROS = range(3)
@@ -47,7 +48,7 @@ def is_in_object_collective() -> bool:
 
 def _origin_here() -> int:
     try:
-        site = sites.here().site()
+        site = _sites.here().site()
     except RecursionError:
         return 0
     origin: int = native.quick.rwpy_number_origin(native.Origin(site, OWN_RANK))
@@ -60,7 +61,7 @@ _origin_finder = native.OriginFinder(_origin_here)
 def _mark_numpy_arrays(numpy: ModuleType) -> None:
     def allocate(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         array = original(*args, **kwargs)
-        if sites.caller_is_user() and type(array) is numpy.ndarray and array.dtype.kind in "biufc":
+        if _sites.caller_is_user() and type(array) is numpy.ndarray and array.dtype.kind in "biufc":
             address = array.ctypes.data
             native.quick.rwpy_mark_foreign(address, array.nbytes, _origin_here())
             weakref.finalize(array, native.quick.rwpy_forget_foreign, address)

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from rankwise._sim import native, sites
+from rankwise import _core, _sites
+from rankwise._patching import wrap
+from rankwise._sim import native
 from rankwise._sim.memory import allocation, holds, marks, numbers, tensors
-from rankwise._sim.patching import wrap
 
 _Call = Callable[[], Any]
 
@@ -30,7 +31,7 @@ def _print(tensor: torch.Tensor, call: _Call) -> Any:
 def _share(tensor: torch.Tensor, call: _Call) -> Any:
     found = _marks_read_by("numpy", tensor)
     # An array of the rank's own fresh memory is as likely to be written as read.
-    if found and marks.was_received(found[0]) and sites.caller_is_user():
+    if found and marks.was_received(found[0]) and _sites.caller_is_user():
         marks.warn_of_escape(found[0], "numpy")
     with tensors.Unwatched():
         native.quick.rwpy_keep_pattern_only(tensors.storage_of(tensor))
@@ -42,7 +43,7 @@ def _convert(tensor: torch.Tensor, call: _Call) -> Any:
     for mark in _marks_read_by("item", tensor)[:1]:
         if marks.was_received(mark):
             marks.report_use(mark, "item", "computes with")
-        elif sites.caller_is_user():
+        elif _sites.caller_is_user():
             marks.warn_of_escape(mark, "item")
     return call()
 
@@ -98,8 +99,10 @@ def _arrive(rebuild: Callable[..., Any], args: Any, sent: bytes, origins: _Origi
         theirs = torch.frombuffer(bytearray(sent), dtype=torch.int32).view(tensor.shape)
         ours = torch.zeros_like(theirs)
         for mark, (file, line, rank) in origins.items():
-            call = native.lasting("an object collective")
-            origin = native.Origin(sites.Place(file, line).site(), rank, call, sites.here().site())
+            call = _core.lasting("an object collective")
+            origin = native.Origin(
+                _sites.Place(file, line).site(), rank, call, _sites.here().site()
+            )
             ours[theirs == mark] = native.quick.rwpy_number_origin(origin)
         marks.write(tensor, ours)
     return tensor

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from rankwise._sim import findings, native, sites
+from rankwise import _sites
+from rankwise._patching import wrap
+from rankwise._sim import findings, native
 from rankwise._sim.memory import tensors
-from rankwise._sim.patching import wrap
 
 RACE_NOTE = "on a real backend the result would depend on timing"
 
@@ -62,7 +63,7 @@ def report(hold: Hold, op: str, *, writes: bool) -> None:
     else:
         kind, deed = "read-before-wait", "reads the output"
     message = f"{op} {deed} of {hold.call.op} before its wait()"
-    rows = [findings.Row(op, sites.here(), "writes" if writes else "reads"), hold.call]
+    rows = [findings.Row(op, _sites.here(), "writes" if writes else "reads"), hold.call]
     findings.report(kind, message, rows, RACE_NOTE)
 
 
@@ -76,7 +77,7 @@ def install() -> None:
     @wrap(torch.UntypedStorage, "resize_")
     def resize(original: Callable[..., Any], storage: torch.UntypedStorage, size: int) -> Any:
         # FSDP frees by streams, which are not simulated, so only the user's own code is judged.
-        if held and size != storage.nbytes() and sites.caller_is_user():
+        if held and size != storage.nbytes() and _sites.caller_is_user():
             for hold in held.get(storage.data_ptr(), [])[:1]:
                 report(hold, "resize_", writes=True)
         return original(storage, size)

@@ -5,7 +5,8 @@ import os
 
 import torch
 
-from rankwise._sim import findings, native, sites
+from rankwise import _sites
+from rankwise._sim import findings, native
 from rankwise._sim.memory import allocation, tensors
 
 #: How many allocations have marks.
@@ -83,10 +84,10 @@ def allocation_of(mark: int) -> tuple[str, int, int]:
 
 def _report(mark: int, op: str, deed: str, note: str, *, is_warning: bool) -> None:
     origin = origin_of(mark)
-    rows = [findings.Row(op, sites.here(), f"{deed} it")]
+    rows = [findings.Row(op, _sites.here(), f"{deed} it")]
     message = f"a rank {deed} never-written memory"
     if call := _text(origin.call):
-        place = sites.Place(_text(origin.call_site.file), origin.call_site.line)
+        place = _sites.Place(_text(origin.call_site.file), origin.call_site.line)
         rows.append(findings.Row(call, place, "delivered it"))
         message += f" that it got from {call}"
     advice = "write every element first, as torch.zeros does; if it is padding, cut it off first"

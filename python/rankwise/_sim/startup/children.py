@@ -8,7 +8,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from rankwise._sim import link, patching
+from rankwise import _patching
+from rankwise._sim import link
 from rankwise._sim.imports import when_imported
 from rankwise._sim.startup import endings, seeds
 
@@ -22,11 +23,11 @@ def begin() -> None:
 
 
 def _patch_subprocess(module: ModuleType) -> None:
-    patching.wrap(module.Popen, "__init__")(_popen)
+    _patching.wrap(module.Popen, "__init__")(_popen)
 
 
 def _patch_spawning(module: ModuleType) -> None:
-    patching.wrap(module, "spawnv_passfds")(_spawn)
+    _patching.wrap(module, "spawnv_passfds")(_spawn)
 
 
 def _popen(popen: Callable[..., None], *args: Any, **kwargs: Any) -> None:
@@ -55,7 +56,7 @@ def _patch_processes(module: ModuleType) -> None:
     # Its sockets then go with the simulator's folder, even if the process is killed.
     folder = os.path.dirname(os.environ["RANKWISE_SIM_SOCKET"])
     module.current_process()._config.setdefault("tempdir", folder)
-    patching.wrap(module.BaseProcess, "_bootstrap")(_bootstrap)
+    _patching.wrap(module.BaseProcess, "_bootstrap")(_bootstrap)
 
 
 def _bootstrap(bootstrap: Callable[..., int], process: Any, *args: Any, **kwargs: Any) -> int:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import NoReturn
 
-from rankwise._sim import activate, link, patching, sites
+from rankwise import _patching, _sites
+from rankwise._sim import activate, link
 from rankwise._sim.imports import when_imported
 
 # What loaders, PyTorch and extensions say when code needs a GPU or its libraries.
@@ -32,11 +33,11 @@ _ending = _Ending()
 
 
 def begin() -> None:
-    patching.wrap(sys, "excepthook")(_print_unless_obstacle)
-    patching.wrap(sys, "exit")(_exit)
-    patching.wrap(os, "_exit")(_exit_at_once)
+    _patching.wrap(sys, "excepthook")(_print_unless_obstacle)
+    _patching.wrap(sys, "exit")(_exit)
+    _patching.wrap(os, "_exit")(_exit_at_once)
     # Before Python waits for the other threads, which may be blocked for good.
-    patching.require(threading, "_register_atexit")(_fail_if_uncaught)
+    _patching.require(threading, "_register_atexit")(_fail_if_uncaught)
     atexit.register(lambda: None if _ending.is_failing else leave(0))
     when_imported("torch", lambda torch: setattr(_ending, "has_torch", True))
     os.register_at_fork(after_in_child=_forget_parent)
@@ -77,13 +78,13 @@ def leave(code: int) -> None:
 def give_up(error: Exception) -> NoReturn:
     """Ends a process that could not be prepared for the user's code."""
     cause = obstacle_in(error) or f"Python could not be prepared: {link.describe(error)}"
-    link.tell_mishap(cause, sites.Place("", 0), True)
+    link.tell_mishap(cause, _sites.Place("", 0), True)
     os._exit(1)
 
 
 def _obstacle(error: BaseException) -> str | None:
     summary = link.describe(error)
-    if isinstance(error, patching.HookMoved):
+    if isinstance(error, _patching.HookMoved):
         return f"{error}; use a release that this Rankwise supports"
     if type(error).__name__ == "NotSimulated":
         return str(error)
@@ -105,10 +106,10 @@ def _obstacle(error: BaseException) -> str | None:
     return None
 
 
-def _place_of(error: BaseException) -> sites.Place:
+def _place_of(error: BaseException) -> _sites.Place:
     if isinstance(error, SyntaxError) and os.path.isfile(path := error.filename or ""):
-        return sites.Place(path.removeprefix(os.path.join(os.getcwd(), "")), error.lineno or 0)
-    return sites.of_traceback(error.__traceback__)
+        return _sites.Place(path.removeprefix(os.path.join(os.getcwd(), "")), error.lineno or 0)
+    return _sites.of_traceback(error.__traceback__)
 
 
 def _print_unless_obstacle(
@@ -158,7 +159,7 @@ def _explain_exit(status: object) -> None:
         explain(error)
     elif link.is_watched():
         cause = "" if isinstance(status, int) else f"sys.exit: {status}".partition("\n")[0]
-        link.tell_mishap(cause, sites.here(), False)
+        link.tell_mishap(cause, _sites.here(), False)
 
 
 def _forget_parent() -> None:

@@ -18,8 +18,8 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rankwise._patching import HookMoved
 from rankwise._sim import native
-from rankwise._sim.patching import HookMoved
 
 # PyTorch and the libraries beneath it read these as they load.
 _EARLY_SETTINGS = re.compile(r"""["'](PY)?(TORCH|OMP_|MKL_|OPENBLAS_|ATEN_|KMP_|DNNL_|ONEDNN_)""")

@@ -1,30 +1,33 @@
-"""Turns PyTorch's collectives into the core's operations. Call these while `Unwatched`."""
+"""Turns PyTorch's collectives into the core's operations."""
 
-import ctypes
+import functools
 import math
+from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from rankwise import _capi
-from rankwise._capi import Kind
-from rankwise._sim import native
-from rankwise._sim.memory import marks
-from rankwise._sim.sites import Place
+from rankwise._capi import NO_BUFFER, Kind, pack_buffer, pack_op
+from rankwise._core import lasting
+from rankwise._sites import Place
+from rankwise._torch.kinds import why_unusable
+from rankwise._torch.staging import Stager, buffer_for, lies_plainly, pieces
+
+TRANSFERS = (Kind.SEND, Kind.RECV)
 
 
 class BadArgumentError(ValueError):
-    """A call that PyTorch's own backends would refuse."""
+    """Why a call is refused."""
 
     def __init__(self, reason: str, kind: str = "invalid-argument") -> None:
         super().__init__(reason)
         self.kind = kind
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     name: str
     kind: Kind
@@ -34,97 +37,114 @@ class Call:
     # What the core gets for them: the tensor itself, or a flat copy of a list or of a strided one.
     input: Tensor | None = None
     output: Tensor | None = None
+    output_is_copy: bool = False
     input_counts: Sequence[int] = ()
     output_counts: Sequence[int] = ()
     members: Sequence[int] = ()
     peer: int = 0  # or the root; in an all_to_all, this rank
     tag: int = 0
-    reduction: str = "SUM"
+    reduction: int = 0
+    factor: float | Tensor | None = None  # by which the input is multiplied first
     is_bookkeeping: bool = False
     # Wrong local sizes often stem from sizes that differ between ranks, which says more. So such a
     # call is made with stand-in buffers, and refused only if the ranks turn out to agree.
     refusal: str | None = None
-    _arrays: list[object] = field(default_factory=list)
+    _arrays: tuple[object, ...] = ()
 
     def is_direct(self, tensor: Tensor) -> bool:
-        """Whether the engine sees this tensor's own memory."""
+        """Whether the core sees this tensor's own memory."""
         return tensor is self.input or tensor is self.output
 
-    def stage(self) -> None:
+    def takes_copy(self) -> bool:
+        """Whether staging may copy, in or out."""
+        sides = (self.reads, self.writes)
+        return self.factor is not None or any(
+            len(side) > 1 or not lies_plainly(side[0]) for side in sides if side
+        )
+
+    def stage(self, stager: Stager) -> None:
         """Fills in the buffers that are not set yet."""
-        in_place = len(self.reads) == len(self.writes) == 1 and self.reads[0] is self.writes[0]
-        if self.input is None and self.reads:
-            self.input = _buffer_for(self.reads)
-            for part, tensor in _parts(self.input, self.reads):
-                marks.copy(part, tensor)
-        if self.output is None and self.writes:
-            self.output = self.input if in_place else _buffer_for(self.writes)
+        reads, writes = self.reads, self.writes
+        is_copy = False
+        if self.input is None and reads:
+            self.input = stager.direct(reads, writes)
+            if is_copy := self.input is None:
+                self.input = buffer_for(reads)
+                for piece, tensor in pieces(self.input, reads):
+                    stager.copy(piece, tensor)
+        if writes is reads or (self.kind is Kind.BROADCAST and reads):
+            self.output, self.output_is_copy = self.input, is_copy and writes is reads
+        elif self.output is None and writes:
+            self.output = stager.direct(writes, reads)
+            if self.output is None:
+                self.output, self.output_is_copy = buffer_for(writes), True
+        if self.factor is not None and self.input is not None:
+            self.input = stager.scaled(self.input, self.factor)
 
-    def unstage(self) -> None:
-        if self.output is not None:
-            for part, tensor in _parts(self.output, self.writes):
-                marks.copy(tensor, part)
+    def unstage(self, stager: Stager) -> None:
+        if self.output_is_copy and self.output is not None:
+            for piece, tensor in pieces(self.output, self.writes):
+                stager.copy(tensor, piece)
 
-    def descriptor(self, place: Place) -> _capi.Op:
-        op = _capi.Op(ctypes.sizeof(_capi.Op), self.kind)
-        if self.input is not None:
-            self._describe(self.input, op.input)
-        if self.output is not None:
-            self._describe(self.output, op.output)
-        if self.input_counts:
-            op.input_counts = self._array(ctypes.c_uint64, self.input_counts)
-        if self.output_counts:
-            op.output_counts = self._array(ctypes.c_uint64, self.output_counts)
-        if self.members:
-            op.indices = self._array(ctypes.c_int64, self.members)
-        op.part_count = len(self.input_counts or self.output_counts)
-        op.index_count = len(self.members)
-        op.peer = self.peer
-        op.tag = self.tag & _capi.MAX_TAG
-        op.reduce = _capi.REDUCTIONS[self.reduction]
-        op.flags = _capi.FLAG_BOOKKEEPING if self.is_bookkeeping else 0
-        op.name = native.lasting(self.name)
-        op.via = native.lasting(place.via) if place.via else None
-        op.site = place.site()
-        return op
+    def descriptor(self, place: Place, memory: int = 0, device: int = 0, stream: int = 0) -> bytes:
+        """The rw_op of a staged call."""
+        source = self._describe(self.input, memory, device)
+        is_in_place = self.output is self.input
+        return pack_op(
+            self.kind,
+            source,
+            source if is_in_place else self._describe(self.output, memory, device),
+            self._address_of(self.input_counts) if self.input_counts else 0,
+            self._address_of(self.output_counts) if self.output_counts else 0,
+            self._address_of(self.members) if self.members else 0,
+            len(self.input_counts or self.output_counts),
+            len(self.members),
+            self.peer,
+            self.reduction,
+            self.tag & _capi.MAX_TAG,
+            _capi.FLAG_BOOKKEEPING if self.is_bookkeeping else 0,
+            stream,
+            lasting(self.name),
+            lasting(place.via) if place.via else 0,
+            lasting(place.file) if place.file else 0,
+            place.line,
+        )
 
-    def _array(self, kind: Any, values: Sequence[int]) -> Any:
-        self._arrays.append((kind * len(values))(*values))
-        return self._arrays[-1]
+    def _address_of(self, numbers: Sequence[int]) -> int:
+        kept = array("q", numbers)
+        self._arrays += (kept,)
+        return kept.buffer_info()[0]
 
-    def _describe(self, tensor: Tensor, buffer: _capi.Buffer) -> None:
-        name = str(tensor.dtype).removeprefix("torch.")
-        buffer.data = tensor.data_ptr()
-        buffer.count = tensor.numel()
-        buffer.dtype = _capi.DTYPES.get(name, _capi.OPAQUE)
-        buffer.element_size = tensor.element_size()
-        buffer.type_name = native.lasting(name)
+    def _describe(self, tensor: Tensor | None, memory: int, device: int) -> bytes:
+        if tensor is None:
+            return NO_BUFFER
+        shape, ndim = 0, tensor.dim()
         # Uneven parts may differ in any extent, not only in the first.
-        counts = self.input_counts or self.output_counts
-        if tensor.dim() > 1 and (self.kind is Kind.ALL_TO_ALL_V or len(set(counts)) < 2):
-            buffer.shape = self._array(ctypes.c_int64, tensor.shape)
-            buffer.ndim = tensor.dim()
+        if ndim > 1 and (self.kind is Kind.ALL_TO_ALL_V or not self.is_uneven()):
+            shape = self._address_of(tensor.shape)
+        else:
+            ndim = 0
+        dtype, size, name = _type_of(tensor.dtype)
+        return pack_buffer(
+            tensor.data_ptr(), tensor.numel(), shape, ndim, dtype, memory, device, size, name
+        )
+
+    def is_uneven(self) -> bool:
+        return len(set(self.input_counts or self.output_counts)) > 1
+
+    def require_memory(self) -> None:
+        """Refuses tensors whose elements cannot be addressed, or are not of one type."""
+        for tensor in (*self.reads, *self.writes):
+            if (reason := why_unusable(tensor)) is not None:
+                raise BadArgumentError(reason)
+            if tensor.dtype != (self.reads or self.writes)[0].dtype:
+                raise BadArgumentError("its tensors have different dtypes; give them one")
 
 
-def is_dense(tensor: Tensor) -> bool:
-    """Whether its elements fill one stretch of memory, in whatever order."""
-    if tensor.is_contiguous():
-        return True
-    by_stride = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
-    return tensor.permute(by_stride).is_contiguous()
-
-
-def _buffer_for(parts: Sequence[Tensor]) -> Tensor:
-    if len(parts) > 1:
-        return torch.empty(sum(part.numel() for part in parts), dtype=parts[0].dtype)
-    return parts[0] if is_dense(parts[0]) else torch.empty(parts[0].shape, dtype=parts[0].dtype)
-
-
-def _parts(buffer: Tensor, tensors: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
-    if not tensors or buffer is tensors[0]:
-        return []
-    flat = buffer.view(-1).split([tensor.numel() for tensor in tensors])
-    return [(part.view(t.shape), t) for part, t in zip(flat, tensors, strict=True)]
+@functools.cache
+def _type_of(dtype: torch.dtype) -> tuple[int, int, int]:
+    name = str(dtype).removeprefix("torch.")
+    return _capi.DTYPES.get(name, _capi.OPAQUE), dtype.itemsize, lasting(name)
 
 
 def _misfit(wholes: Sequence[Tensor], counts: Sequence[int], own: Tensor) -> str | None:
@@ -139,12 +159,16 @@ def _misfit(wholes: Sequence[Tensor], counts: Sequence[int], own: Tensor) -> str
     return f"its tensors have {sizes} elements, and need {list(counts)}"
 
 
+def _stand_in(count: int, like: Tensor) -> Tensor:
+    return torch.zeros(count, dtype=like.dtype, device=like.device)
+
+
 def _gathering(call: Call, outputs: Sequence[Tensor], counts: list[int]) -> Call:
     call.refusal = _misfit(outputs, counts, call.reads[0])
     if call.refusal is None:
         call.writes = outputs
     else:
-        call.output = torch.zeros(sum(counts), dtype=call.reads[0].dtype)
+        call.output = _stand_in(sum(counts), call.reads[0])
     return call
 
 
@@ -153,7 +177,7 @@ def _scattering(call: Call, inputs: Sequence[Tensor], counts: list[int]) -> Call
     if call.refusal is None:
         call.reads = inputs
     else:
-        call.input = torch.zeros(sum(counts), dtype=call.writes[0].dtype)
+        call.input = _stand_in(sum(counts), call.writes[0])
     return call
 
 
@@ -176,20 +200,17 @@ class Seat:
         return [own.numel()] * self.size
 
     def broadcast(self, tensor: Tensor, root: int) -> Call:
-        call = Call("broadcast", Kind.BROADCAST, peer=root)
-        if root != self.rank:
-            call.writes = [tensor]
-            return call
-        call.reads = [tensor]
-        call.stage()
-        call.output = call.input
-        return call
+        if root == self.rank:
+            return Call("broadcast", Kind.BROADCAST, reads=[tensor], peer=root)
+        return Call("broadcast", Kind.BROADCAST, writes=[tensor], peer=root)
 
     def reduce(self, tensor: Tensor, root: int) -> Call:
-        return Call("reduce", Kind.REDUCE, [tensor], [tensor] * (root == self.rank), peer=root)
+        own = [tensor]
+        return Call("reduce", Kind.REDUCE, own, own if root == self.rank else (), peer=root)
 
     def all_reduce(self, tensor: Tensor) -> Call:
-        return Call("all_reduce", Kind.ALL_REDUCE, [tensor], [tensor])
+        own = [tensor]
+        return Call("all_reduce", Kind.ALL_REDUCE, own, own)
 
     # A list and one long tensor are the same call to NCCL, so ranks may mix them.
     def all_gather(self, outputs: Sequence[Tensor] | Tensor, tensor: Tensor) -> Call:
@@ -220,7 +241,7 @@ class Seat:
     def all_to_all(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> Call:
         self._require_one_each(outputs)
         self._require_one_each(inputs)
-        call = Call("all_to_all", Kind.ALL_TO_ALL_V, inputs, outputs, peer=self.rank)
+        call = Call("all_to_all", Kind.ALL_TO_ALL_V, inputs, list(outputs), peer=self.rank)
         call.input_counts = [tensor.numel() for tensor in inputs]
         call.output_counts = [tensor.numel() for tensor in outputs]
         return call
@@ -235,7 +256,7 @@ class Seat:
 
     def _split(self, tensor: Tensor, rows: Sequence[int], role: str) -> list[int]:
         rows = [int(count) for count in rows]
-        total = len(tensor)
+        total = len(tensor) if tensor.dim() > 0 else 1
         if not rows and total % self.size != 0:
             raise BadArgumentError(f"its {role}'s {total} rows do not divide by {self.size} ranks")
         if rows and (len(rows) != self.size or sum(rows) != total or min(rows) < 0):

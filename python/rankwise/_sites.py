@@ -9,7 +9,8 @@ from types import FrameType, TracebackType
 from typing import NamedTuple
 
 from rankwise._capi import Site
-from rankwise._sim import native
+from rankwise._core import lasting
+from rankwise._locations import PACKAGE
 
 
 class Place(NamedTuple):
@@ -18,7 +19,10 @@ class Place(NamedTuple):
     via: str | None = None  # the library that acts for the user, if one does
 
     def site(self) -> Site:
-        return Site(native.lasting(self.file) if self.file else None, self.line)
+        return Site(lasting(self.file) if self.file else None, self.line)
+
+    def text(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else "an unknown line"
 
 
 class _File(NamedTuple):
@@ -29,7 +33,7 @@ class _File(NamedTuple):
     is_vague: bool = False  # so a library further out names the caller better
 
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_PACKAGE = PACKAGE + os.sep
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _START_FOLDER = os.path.join(os.getcwd(), "")
 
@@ -104,7 +108,16 @@ def of_frame(frame: FrameType | None) -> Place:
 
 
 def here() -> Place:
-    return of_frame(sys._getframe(1))
+    # Every call of a real job passes here, and most come straight from the user.
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        file = _classify(frame.f_code.co_filename)
+        if file.is_users:
+            return Place(file.shown, frame.f_lineno or 0)
+        if file.library is not None or file.is_installed:
+            break
+        frame = frame.f_back
+    return of_frame(frame)
 
 
 def of_traceback(traceback: TracebackType | None) -> Place:

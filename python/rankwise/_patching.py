@@ -12,7 +12,7 @@ _Replacement = TypeVar("_Replacement", bound=Callable[..., Any])
 
 
 class HookMoved(RuntimeError):
-    """This release of PyTorch lacks something that the simulator replaces."""
+    """This release of PyTorch lacks something that Rankwise replaces."""
 
 
 def require(owner: object, name: str) -> Any:
@@ -22,7 +22,7 @@ def require(owner: object, name: str) -> Any:
     except AttributeError:
         version = getattr(sys.modules.get("torch"), "__version__", "of unknown version")
         raise HookMoved(
-            f"PyTorch {version} has no {_full_name(owner)}.{name}, which the simulator hooks"
+            f"PyTorch {version} has no {_full_name(owner)}.{name}, which Rankwise hooks"
         ) from None
 
 

@@ -5,6 +5,8 @@ import os
 import re
 import sys
 
+from rankwise import _locations
+
 
 def _newest_version_named(path: str) -> int:
     with open(path, "rb") as library:
@@ -12,11 +14,11 @@ def _newest_version_named(path: str) -> int:
     return max(map(int, re.findall(rb"GLIBCXX_3\.4\.(\d+)\0", start)), default=0)
 
 
-def load_for(native_path: str) -> None:
+def load() -> None:
     """A conda environment's PyTorch needs that environment's, which is often the newer one."""
     theirs = os.path.join(sys.base_prefix, "lib/libstdc++.so.6")
-    core = os.path.join(os.path.dirname(os.path.dirname(native_path)), "librankwise.so.1")
     if not os.path.exists(theirs):
         return
-    if _newest_version_named(theirs) >= max(map(_newest_version_named, (native_path, core))):
+    ours = (_locations.core_library(), _locations.native_file("librankwise_python.so"))
+    if _newest_version_named(theirs) >= max(map(_newest_version_named, ours)):
         ctypes.CDLL(theirs)

@@ -1,13 +1,14 @@
 """The c10d operators, which some C++ code calls without going through a group's Python methods."""
 
+import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from rankwise._sim.distributed.group import SimulatedGroup
+from rankwise._torch.group import Group
 
 _libraries: list[torch.library.Library] = []  # kernels stay only while their library lives
 
@@ -40,17 +41,18 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "send": lambda g, *args: g.send(*args),
     "recv_": lambda g, *args: g.recv(*args),
 }
+ALL = tuple(_CALLS)
 
 
-def _kernel(name: str) -> Callable[..., Any]:
+def _kernel(name: str, key: str) -> Callable[..., Any]:
     operator = getattr(torch.ops.c10d, name).default
     schema = operator._schema
     position = [argument.name for argument in schema.arguments].index("process_group")
-    stock = torch.library.get_kernel(operator, "CPU")
+    stock = torch.library.get_kernel(operator, key)
 
     def run(keys: Any, *args: Any) -> Any:
         group = dist.ProcessGroup.unbox(args[position])
-        if not isinstance(group, SimulatedGroup):
+        if not isinstance(group, Group):
             return stock.call_boxed(keys, *args)
         # C++ cannot keep a Python work alive, so it gets one that has ended.
         _CALLS[name](group, *args[:position], *args[position + 1 :]).wait()
@@ -62,9 +64,10 @@ def _kernel(name: str) -> Callable[..., Any]:
     return run
 
 
-def install() -> None:
+def install(names: Sequence[str], keys: Sequence[str]) -> None:
+    """Other groups' calls of these operators then pass through Python too."""
     _libraries.append(torch.library.Library("c10d", "IMPL"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is overridden
-        for name in _CALLS:
-            _libraries[0].impl(name, _kernel(name), "CPU", with_keyset=True)
+        for name, key in itertools.product(names, keys):
+            _libraries[-1].impl(name, _kernel(name, key), key, with_keyset=True)

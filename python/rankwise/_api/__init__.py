@@ -1,0 +1,1 @@
+"""The public calls, and the two kinds of group that they run on."""

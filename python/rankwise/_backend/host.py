@@ -1,0 +1,175 @@
+"""Calls on CPU tensors."""
+
+import collections
+import contextlib
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rankwise import _core
+from rankwise._backend import futures
+from rankwise._backend.opening import Membership, connect_host
+from rankwise._capi import MEMORY_HOST, Kind
+from rankwise._core import lib
+from rankwise._errors import Error, UsageError
+from rankwise._sites import Place
+from rankwise._torch.calls import TRANSFERS, Call
+from rankwise._torch.staging import Stager
+from rankwise._torch.work import BackendError
+
+_STAGER = Stager()
+#: How long closing waits for a send or recv, which the program may have given up on.
+_PATIENCE_AT_CLOSE = 1.0
+
+
+class HostFlight:
+    """Calls that were started together. They have landed once their results are in place."""
+
+    __slots__ = ("_communicator", "_handle", "_lock", "_was_raised", "calls", "error", "place")
+
+    def __init__(
+        self, communicator: "HostCommunicator", calls: Sequence[Call], place: Place, handle: Any
+    ) -> None:
+        self._communicator = communicator
+        self._handle = handle  # None once it has landed
+        self._lock = threading.Lock()  # the core takes one wait at a time
+        self._was_raised = False
+        self.calls = calls
+        self.place = place
+        self.error: Error | None = None
+
+    def __del__(self) -> None:
+        if isinstance(self.error, UsageError) and not self._was_raised:
+            self._communicator.unseen_error = self.error
+
+    @property
+    def has_landed(self) -> bool:
+        return self._handle is None
+
+    def wait(self, timeout: float | None = None) -> None:
+        communicator = self._communicator
+        timeout = timeout or communicator.timeout
+        if not self.land(timeout):
+            self._give_up(timeout)
+        if self.error is not None:
+            self._was_raised = True
+            raise self.error
+        if communicator.unseen_error is not None:
+            error, communicator.unseen_error = communicator.unseen_error, None
+            raise error
+
+    def test(self) -> bool:
+        return self.land(0)
+
+    def promise(self, result: list[Tensor]) -> torch.futures.Future[Any]:
+        return futures.promise(self, result, self._communicator.keeper)
+
+    def land(self, timeout: float) -> bool:
+        """False if it has not ended in time."""
+        if not self._lock.acquire(True, timeout):
+            return False
+        try:
+            if self._handle is None:
+                return True
+            try:
+                if not _core.wait_for(self._handle, timeout, BackendError):
+                    return False
+            except Error as error:
+                self.error = error.with_traceback(None)  # which would keep this flight alive
+            self._communicator.forget(self)
+            if self.error is None:
+                for call in self.calls:
+                    call.unstage(_STAGER)
+            lib.rw_work_free(self._handle)
+            self._handle, self.calls = None, ()
+            return True
+        finally:
+            self._lock.release()
+
+    def _give_up(self, timeout: float) -> None:
+        name = self.calls[0].name if self.calls else "a call"
+        self._communicator.abort()
+        self.land(self._communicator.timeout + 60)
+        self.error = BackendError(_core.timed_out(name, self.place.text(), timeout))
+
+
+class HostCommunicator:
+    def __init__(self, membership: Membership) -> None:
+        self.timeout = membership.timeout
+        self.keeper = futures.Keeper()
+        #: The mismatch of work that was dropped, for the next wait to raise.
+        self.unseen_error: Error | None = None
+        self._connection = connect_host(membership)
+        self._submitting = threading.RLock()
+        # Both keep the tensors alive. Collectives end in order, and transfers in any.
+        self._collectives: collections.deque[HostFlight] = collections.deque()
+        self._transfers: dict[HostFlight, None] = {}
+
+    def start(self, calls: Sequence[Call], place: Place) -> HostFlight:
+        if self._collectives or self._transfers:
+            self._make_way_for(calls)
+        ops = []
+        for call in calls:
+            call.stage(_STAGER)
+            ops.append(call.descriptor(place, MEMORY_HOST))
+        with self._submitting:
+            if self._connection.handle is None:
+                raise BackendError(f"{calls[0].name} is called on a destroyed process group")
+            handle = _core.submit(self._connection.handle, ops, BackendError)
+            flight = HostFlight(self, calls, place, handle)
+            if calls[0].kind in TRANSFERS:
+                self._transfers[flight] = None
+            else:
+                self._collectives.append(flight)
+        return flight
+
+    def announce_refusal(self, name: str, reason: str, place: Place) -> None:
+        """Takes the refused call's turn. Unless all refuse it alike, all get the same mismatch."""
+        self.start([Call(f"{name} (refused: {reason})", Kind.BARRIER)], place).wait()
+
+    def forget(self, flight: HostFlight) -> None:
+        """`flight` has ended, and so have the collectives before it, whose results come first."""
+        if self._transfers.pop(flight, True) is None:
+            return
+        while (first := self._collectives[0]) is not flight:
+            first.land(self.timeout)
+        self._collectives.popleft()
+
+    def _make_way_for(self, calls: Sequence[Call]) -> None:
+        # Lets go of the tensors of work that nobody waits for.
+        for flights in (self._collectives, self._transfers):
+            with contextlib.suppress(RuntimeError, StopIteration):  # another thread changed them
+                while next(iter(flights)).test():
+                    pass
+        # A call may use what the one before it writes, but copies are made outside that order.
+        takes_copy = any(call.takes_copy() for call in calls)
+        used: set[int] | None = None
+        for flight in list(self._collectives):
+            for earlier in flight.calls:
+                if takes_copy or earlier.output_is_copy:
+                    used = used or _storages(t for c in calls for t in (*c.reads, *c.writes))
+                    if not used.isdisjoint(_storages(earlier.writes)):
+                        flight.wait()
+
+    def abort(self) -> None:
+        with self._submitting:
+            lib.rw_comm_abort(self._connection.handle)
+
+    def close(self, *, waits: bool) -> None:
+        pending = [(flight, self.timeout) for flight in list(self._collectives)]
+        pending += [(flight, _PATIENCE_AT_CLOSE) for flight in list(self._transfers)]
+        if pending and not (waits and all(flight.land(time) for flight, time in pending)):
+            self.abort()
+            for flight, _ in pending:
+                flight.land(self.timeout)
+        self.keeper.stop()
+        with self._submitting:
+            handle, self._connection.handle = self._connection.handle, None
+        lib.rw_comm_close(handle)
+
+
+def _storages(tensors: Iterable[Tensor]) -> set[int]:
+    return {tensor.untyped_storage().data_ptr() for tensor in tensors}
