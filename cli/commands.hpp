@@ -28,6 +28,7 @@ struct SimArguments {
   Typed report;
   std::vector<std::string> allow;
   bool keep_going = false;
+  bool standin = false;
 };
 
 struct RunArguments {

@@ -60,6 +60,9 @@ void add_sim_options(CLI::App& command, SimArguments& sim) {
       ->allow_extra_args(false);
   add_option(command, "--stop-after", "N", sim.stop_after,
              "End as clean once N operations a rank have had no finding");
+  command.add_flag("--standin", sim.standin,
+                   "Put the stand-in NCCL and CUDA libraries in place; the default for a program "
+                   "that is linked with NCCL");
   add_option(command, "--report", "F.json", sim.report, "Also write the report as JSON");
   command.footer("Exit status: 0 clean, 1 a bug, 2 wrong usage or set-up, 3 inconclusive.");
 }

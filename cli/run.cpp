@@ -6,6 +6,7 @@
 #include "commands.hpp"
 #include "rankwise/open.hpp"
 #include "rendezvous/stores.hpp"
+#include "standin/hub/run.hpp"
 #include "support/failure.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
@@ -14,12 +15,13 @@ namespace rw::cli {
 namespace {
 
 // One error from the launcher is better than the same from every rank.
-void check_that_it_opens(const std::string& backend) {
+void check_that_it_opens(const std::string& backend, bool standin) {
   if (backend.empty()) refuse("--backend", "", "a plugin's name or path; see `rankwise info`");
   if (lower_case(backend) == "sim") {
     fail(RW_ERROR_INVALID_ARGUMENT,
          "`rankwise run` is for real backends; simulate with `rankwise sim [OPTIONS] PROGRAM`");
   }
+  if (standin) return;                                // this process would load the real libraries
   setenv(settings::network_interface.name, "lo", 1);  // as the ranks will have it
   const rankwise::Communicator alone =
       rankwise::open({.backend = backend, .store = make_memory_store(), .process_count = 1});
@@ -32,8 +34,8 @@ int run(const JobArguments& job, const RunArguments& arguments) {
                      .devices = parse_counts("--devices", job.devices),
                      .backend = arguments.backend.value_or(settings::backend.text()),
                      .command = command_for(job)};
-  check_that_it_opens(spec.backend);
-  return run_job(spec);
+  check_that_it_opens(spec.backend, arguments.standin);
+  return arguments.standin ? standin::run_job(spec) : run_job(spec);
 }
 
 }  // namespace rw::cli

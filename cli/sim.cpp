@@ -9,6 +9,8 @@
 #include "commands.hpp"
 #include "platform/descriptor.hpp"
 #include "process/host.hpp"
+#include "standin/hub/program.hpp"
+#include "standin/hub/simulate.hpp"
 #include "support/failure.hpp"
 #include "support/text.hpp"
 
@@ -61,6 +63,7 @@ std::string replay_command(const JobArguments& job, const SimArguments& argument
   add("--timeout", arguments.timeout);
   for (const std::string& waiver : arguments.allow) add("--allow", waiver);
   add("--stop-after", arguments.stop_after);
+  if (arguments.standin) command += " --standin";
   add("--python", job.python);
   if (job.program[0].starts_with('-') && !job.program[0].starts_with("-m")) command += " --";
   for (const std::string& word : job.program) command += " " + shell_quoted(word);
@@ -98,7 +101,8 @@ void write_report(const std::string& path, const std::string& json) {
 int simulate(const JobArguments& job, const SimArguments& arguments) {
   const sim::ProgramRun run = plan_run(job, arguments);
   if (arguments.report) check_report_path(*arguments.report, job.program[0]);
-  rankwise::sim::Report report = sim::run_program(run);
+  const bool uses_standin = arguments.standin || standin::calls_nccl(run.command);
+  rankwise::sim::Report report = uses_standin ? standin::simulate(run) : sim::run_program(run);
   report.replay = replay_command(job, arguments);
   // With standard error closed, as by `2>&1 | head`, the file and the status still count.
   std::signal(SIGPIPE, SIG_IGN);

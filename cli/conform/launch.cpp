@@ -7,6 +7,7 @@
 #include "launch/run.hpp"
 #include "process/host.hpp"
 #include "rankwise/open.hpp"
+#include "standin/hub/run.hpp"
 #include "support/failure.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
@@ -27,29 +28,30 @@ int simulate(int ranks, const std::vector<std::string>& command) {
   return 1;
 }
 
-int run_on(const std::string& backend, int ranks, const std::vector<std::string>& command) {
+int run_on(const Subject& subject, int ranks, const std::vector<std::string>& command) {
   JobSpec job;
   job.processes = ranks;
-  job.backend = backend;
+  job.backend = subject.backend;
   job.command = command;
   // No case takes long, so a plugin that hangs need not be given the usual time.
   if (or_empty(std::getenv(settings::timeout.name)).empty()) {
     job.environment.emplace_back(settings::timeout.name, "60s");
   }
-  return run_job(job);
+  return subject.standin ? standin::run_job(job) : run_job(job);
 }
 
 }  // namespace
 
 void check_can_start(const Subject& subject) {
   if (subject.backend.empty()) fail(RW_ERROR_SETUP, "name a backend; `rankwise info` lists them");
-  if (is_simulator(subject.backend)) return;
+  // With the stand-ins, a trial in this process would load the real libraries.
+  if (is_simulator(subject.backend) || subject.standin) return;
   const auto alone = rankwise::open({.backend = subject.backend, .process_count = 1});
 }
 
 int launch(const Subject& subject, int ranks, const std::vector<std::string>& command) {
   if (is_simulator(subject.backend)) return simulate(ranks, command);
-  return run_on(subject.backend, ranks, command);
+  return run_on(subject, ranks, command);
 }
 
 }  // namespace rw::conform

@@ -52,6 +52,12 @@ inline constexpr Setting reproducible{
 inline constexpr Setting nccl_share_gpu{
     "RANKWISE_NCCL_SHARE_GPU", "0",
     "For tests: 1 lets NCCL ranks share a GPU, by passing each process off as a host of its own."};
+inline constexpr Setting standin_nccl_version{"RANKWISE_STANDIN_NCCL_VERSION", "2.28.9",
+                                              "The version that the stand-in NCCL claims."};
+inline constexpr Setting standin_memory{"RANKWISE_STANDIN_MEMORY", "80G",
+                                        "The memory of each stand-in GPU."};
+inline constexpr Setting standin_fail_init{"RANKWISE_STANDIN_FAIL_INIT", "",
+                                           "A rank that fails to connect to the stand-in NCCL."};
 inline constexpr Setting debug{"RANKWISE_DEBUG", "0", "1 prints plugins' debug messages."};
 inline constexpr Setting sim_socket{
     "RANKWISE_SIM_SOCKET", "",
@@ -62,13 +68,30 @@ inline constexpr Setting sim_origin{"RANKWISE_SIM_ORIGIN", "0",
                                     "Which of the launched processes this is, or descends from."};
 inline constexpr Setting sim_seed{"RANKWISE_SIM_SEED", "",
                                   "Seeds a Python process's generators and string hashing."};
+inline constexpr Setting standin_socket{
+    "RANKWISE_STANDIN_SOCKET", "", "Where the stand-in NCCL and CUDA runtime send their calls."};
+inline constexpr Setting standin_lines{"RANKWISE_STANDIN_LINES", "",
+                                       "If set, they look up the line of each call."};
 inline constexpr Setting fork_plan{"RANKWISE_FORK_PLAN", "",
                                    "The descriptor that lists the processes for this one to fork."};
 
-inline constexpr std::array all{&backend, &plugin_path,       &store,           &store_hosted,
-                                &devices, &network_interface, &connect_timeout, &timeout,
-                                &checks,  &compose,           &reproducible,    &nccl_share_gpu,
-                                &debug,   &sim_socket};
+inline constexpr std::array all{&backend,
+                                &plugin_path,
+                                &store,
+                                &store_hosted,
+                                &devices,
+                                &network_interface,
+                                &connect_timeout,
+                                &timeout,
+                                &checks,
+                                &compose,
+                                &reproducible,
+                                &nccl_share_gpu,
+                                &standin_nccl_version,
+                                &standin_memory,
+                                &standin_fail_init,
+                                &debug,
+                                &sim_socket};
 
 }  // namespace settings
 }  // namespace rw

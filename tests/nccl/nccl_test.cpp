@@ -38,7 +38,7 @@ Environment with_room_for(int ranks, Environment environment = {}) {
 }
 
 Words rank_program(const std::string& filter) {
-  return {test::built("bin/tests/nccl_rank"), filter};
+  return {test::built("bin/tests/nccl_rank"), "--no-colors", filter};
 }
 
 void check_passed(const Outcome& outcome, int ranks) {

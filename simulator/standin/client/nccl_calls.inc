@@ -1,0 +1,17 @@
+/* The rest of what NCCL 2.28 exports. Those that the hub does not cover are here
+ * too, so that a program loads, and is told at its line if it calls one. */
+FORWARD(ncclAllGather) FORWARD(ncclAllReduce) FORWARD(ncclAlltoAll) FORWARD(ncclBcast)
+FORWARD(ncclBroadcast) FORWARD(ncclCommAbort) FORWARD(ncclCommCount) FORWARD(ncclCommCuDevice)
+FORWARD(ncclCommDeregister) FORWARD(ncclCommDestroy) FORWARD(ncclCommFinalize)
+FORWARD(ncclCommGetAsyncError) FORWARD(ncclCommInitAll) FORWARD(ncclCommInitRankScalable)
+FORWARD(ncclCommRegister) FORWARD(ncclCommRevoke) FORWARD(ncclCommShrink) FORWARD(ncclCommSplit)
+FORWARD(ncclCommUserRank) FORWARD(ncclCommWindowDeregister) FORWARD(ncclCommWindowRegister)
+FORWARD(ncclDevCommCreate) FORWARD(ncclDevCommDestroy) FORWARD(ncclGather) FORWARD(ncclGetUniqueId)
+FORWARD(ncclGetVersion) FORWARD(ncclGinBarrierCreateRequirement) FORWARD(ncclGroupEnd)
+FORWARD(ncclGroupSimulateEnd) FORWARD(ncclGroupStart) FORWARD(ncclLLA2ACalcSlots)
+FORWARD(ncclLLA2ACreateRequirement) FORWARD(ncclLsaBarrierCreateRequirement) FORWARD(ncclMemAlloc)
+FORWARD(ncclMemFree) FORWARD(ncclRecv) FORWARD(ncclRedOpCreatePreMulSum) FORWARD(ncclRedOpDestroy)
+FORWARD(ncclReduce) FORWARD(ncclReduceScatter) FORWARD(ncclResetDebugInit)
+FORWARD(ncclResetDebugInitInternal) FORWARD(ncclScatter) FORWARD(ncclSend) FORWARD(ncclTeamLsa)
+FORWARD(ncclTeamRail) FORWARD(ncclTeamRankToLsa) FORWARD(ncclTeamRankToWorld)
+FORWARD(ncclTeamWorld)
