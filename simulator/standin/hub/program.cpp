@@ -33,10 +33,12 @@ std::string needed(const Executable& program, std::string_view start) {
   return found == program.libraries().end() ? "" : *found;
 }
 
-// The runtime loads the driver by name, and NCCL keeps its messages in the same way.
+// A static library shows by the texts that it brings along.
 bool has_static_runtime(const Executable& program) {
-  return needed(program, "libcudart.so").empty() && program.has_text("libcuda.so.1") &&
-         program.has_text("cudaErrorInsufficientDriver");
+  const bool is_for_gpus =
+      program.has_section(".nv_fatbin") || !needed(program, "libnccl.so").empty();
+  return is_for_gpus && needed(program, "libcudart.so").empty() &&
+         program.has_text("libcuda.so.1") && program.has_text("cudaErrorInsufficientDriver");
 }
 
 bool has_static_nccl(const Executable& program) {
