@@ -18,13 +18,17 @@ add_subdirectory(launch)
 
 add_library(rankwise SHARED
   api/arrays.cpp api/communicators.cpp api/library.cpp api/operations.cpp
-  compose/compose.cpp compose/moves.cpp compose/reductions.cpp
-  dispatch/array.cpp dispatch/batch.cpp dispatch/comm.cpp dispatch/lanes.cpp dispatch/open.cpp
-  dispatch/operation.cpp dispatch/progress.cpp dispatch/round.cpp dispatch/signatures.cpp
-  dispatch/transport.cpp dispatch/validate.cpp dispatch/work.cpp
+  compose/compose.cpp compose/envelope.cpp compose/levels.cpp compose/moves.cpp
+  compose/reductions.cpp
+  dispatch/array.cpp dispatch/batch.cpp dispatch/collectives.cpp dispatch/comm.cpp
+  dispatch/lanes.cpp dispatch/open.cpp dispatch/operation.cpp dispatch/progress.cpp
+  dispatch/round.cpp dispatch/signatures.cpp dispatch/transport.cpp dispatch/validate.cpp
+  dispatch/work.cpp
   helpers/broadcast_new.cpp helpers/fetch_rows.cpp helpers/gathers.cpp helpers/groups.cpp
   helpers/helper.cpp helpers/numbers.cpp
-  loader/backend.cpp loader/search.cpp loader/services.cpp)
+  loader/backend.cpp loader/search.cpp loader/services.cpp
+  shared/board.cpp shared/copy.cpp shared/deputy.cpp shared/hosts.cpp shared/neighbourhood.cpp
+  shared/pipeline.cpp shared/staging.cpp)
 add_library(rankwise::rankwise ALIAS rankwise)
 rankwise_configure(rankwise)
 target_link_libraries(rankwise

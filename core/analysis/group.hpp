@@ -30,9 +30,9 @@ struct AgreedHistory {
   };
 
   void record(const Call& call) {
-    if (call.bookkeeping) return;
-    entries = {entries[1], entries[2], Entry{call.name(), call.number, call.site}};
+    if (!call.bookkeeping) record({call.name(), call.number, call.site});
   }
+  void record(const Entry& entry) { entries = {entries[1], entries[2], entry}; }
 
   [[nodiscard]] std::vector<Finding::Call> calls(const GroupIdentity& group) const {
     std::vector<Finding::Call> listed;

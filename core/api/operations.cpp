@@ -33,7 +33,7 @@ void synchronize(Comm& comm, void* stream, rw_site site) {
     check(backend.table.synchronize(comm.transport().group(), stream, site));
   } else if (stream != nullptr || backend.direct()) {
     fail(RW_ERROR_UNSUPPORTED, "{} has no streams; wait for each work instead", backend.name);
-  } else if (!block_until([&] { return comm.idle(); }, comm.job().timeout)) {
+  } else if (!block_until([&] { return comm.idle(); }, comm.job().timeout, &comm)) {
     comm.transport().fail(timed_out(comm.job().timeout));
     block_until([&] { return comm.idle(); }, std::chrono::nanoseconds::max());
   }

@@ -5,32 +5,44 @@
 
 namespace rw {
 
-Task compose(const Composition& call) {
-  const rw_op& op = call.op;
-  switch (op.kind) {
-    case RW_OP_BARRIER:
-      return dissemination_barrier(call);
+Task compose(const Team& team, Collective call) {
+  if (team.size == 1) {
+    place(call.output, call.input, std::min(call.input_bytes, call.output_bytes));
+    co_return;
+  }
+  const Cuts inputs = Cuts::of_input(call, team.size);
+  const Cuts outputs = Cuts::of_output(call, team.size);
+  Task task;
+  switch (call.kind) {
     case RW_OP_BROADCAST:
-      return tree_broadcast(call);
+      task = broadcast(team, call);
+      break;
     case RW_OP_REDUCE:
-      return scattered_reduce(call);
+      task = reduce_to_root(team, call);
+      break;
     case RW_OP_ALL_REDUCE:
-      return scattered_all_reduce(call);
+      task = all_reduce(team, call);
+      break;
     case RW_OP_GATHER:
     case RW_OP_GATHER_V:
-      return direct_gather(call, bytes_of(op.input), size_in_bytes(op.input));
+      task = gather(team, call, outputs);
+      break;
     case RW_OP_ALL_GATHER:
     case RW_OP_ALL_GATHER_V:
-      return ring_all_gather(call, bytes_of(op.input));
+      task = all_gather(team, call.input, call.output, outputs);
+      break;
     case RW_OP_SCATTER:
     case RW_OP_SCATTER_V:
-      return direct_scatter(call);
+      task = scatter(team, call, inputs);
+      break;
     case RW_OP_REDUCE_SCATTER:
     case RW_OP_REDUCE_SCATTER_V:
-      return pairwise_reduce_scatter(call, bytes_of(op.output));
+      task = reduce_scatter(team, call, inputs);
+      break;
     default:
-      return direct_all_to_all(call);
+      task = all_to_all(team, call, inputs, outputs);
   }
+  co_await std::move(task);
 }
 
 }  // namespace rw

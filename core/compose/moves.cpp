@@ -1,90 +1,141 @@
 #include "compose/moves.hpp"
 
-#include <algorithm>
+#include <bit>
 
 namespace rw {
+namespace {
 
-Task dissemination_barrier(const Composition& call) {
-  const std::byte token{};
-  std::byte received{};
-  for (int distance = 1; distance < call.size; distance *= 2) {
-    call.round.recv(call.ahead(-distance), &received, 1);
-    call.round.send(call.ahead(distance), &token, 1);
-    co_await call.round.run();
+constexpr std::uint64_t chain_segment_bytes = 256 * kibibyte;
+constexpr std::uint64_t least_part_for_ring = 128 * kibibyte;
+constexpr int most_partners_at_once = 32;
+
+Task tree_broadcast(const Team& team, const Collective& call) {
+  const int depth = team.ahead(-call.root);  // the distance from the root
+  int holders = 1;
+  if (depth > 0) {
+    holders = static_cast<int>(std::bit_floor(static_cast<unsigned>(depth)));
+    team.recv(team.ahead(-holders), call.output, call.output_bytes);
+    co_await team.run();
+    holders *= 2;
+  }
+  for (; depth + holders < team.size; holders *= 2) {
+    team.send(team.ahead(holders), call.output, call.output_bytes);
+    co_await team.run();
   }
 }
 
-Task tree_broadcast(const Composition& call) {
-  const rw_op& op = call.op;
-  const std::uint64_t bytes = size_in_bytes(op.output);
-  const int depth = call.ahead(-op.peer);  // the distance from the root
-  if (depth == 0) place(op.output.data, op.input.data, bytes);
-  for (int holders = 1; holders < call.size; holders *= 2) {
-    if (depth < holders && depth + holders < call.size) {
-      call.round.send(call.ahead(holders), op.output.data, bytes);
-    } else if (depth >= holders && depth < 2 * holders) {
-      call.round.recv(call.ahead(-holders), op.output.data, bytes);
+// Each rank passes one segment on while it receives the next, so the data leaves the root once.
+Task chain_broadcast(const Team& team, const Collective& call) {
+  constexpr std::uint64_t segment = chain_segment_bytes;
+  const int depth = team.ahead(-call.root);
+  for (std::uint64_t at = 0; at < call.output_bytes + segment; at += segment) {
+    if (depth > 0 && at < call.output_bytes) {
+      team.recv(team.ahead(-1), call.output + at, stretch(call.output_bytes, at, segment));
     }
-    co_await call.round.run();
+    if (depth + 1 < team.size && at > 0) {
+      const std::uint64_t held = at - segment;
+      team.send(team.ahead(1), call.output + held, stretch(call.output_bytes, held, segment));
+    }
+    co_await team.run();
   }
 }
 
-Task direct_scatter(const Composition& call) {
-  const rw_op& op = call.op;
-  if (call.rank != op.peer) {
-    call.round.recv(op.peer, op.output.data, size_in_bytes(op.output));
+// A rank holds the parts from its own onwards, round the ring, and doubles them in each round.
+Task doubling_all_gather(const Team& team, std::byte* output, const Cuts& parts) {
+  for (int held = 1; held < team.size; held *= 2) {
+    const int count = std::min(held, team.size - held);
+    const auto for_each_run = [&](int first, auto transfer) {
+      const int before_end = std::min(count, team.size - first);
+      transfer(output + parts.offset(first), parts.size(first, before_end));
+      transfer(output, parts.size(0, count - before_end));
+    };
+    for_each_run(team.ahead(held), [&](std::byte* data, std::uint64_t bytes) {
+      team.recv(team.ahead(held), data, bytes);
+    });
+    for_each_run(team.rank, [&](const std::byte* data, std::uint64_t bytes) {
+      team.send(team.ahead(-held), data, bytes);
+    });
+    co_await team.run();
+  }
+}
+
+Task ring_all_gather(const Team& team, std::byte* output, const Cuts& parts) {
+  for (int step = 0; step + 1 < team.size; ++step) {
+    const int passed_on = team.ahead(-step);
+    const int arriving = team.ahead(-step - 1);
+    team.recv(team.ahead(-1), output + parts.offset(arriving), parts.size(arriving));
+    team.send(team.ahead(1), output + parts.offset(passed_on), parts.size(passed_on));
+    co_await team.run();
+  }
+}
+
+}  // namespace
+
+Task broadcast(const Team& team, const Collective& call) {
+  if (team.rank == call.root) place(call.output, call.input, call.output_bytes);
+  const bool fills_chain =
+      team.size > 2 && call.output_bytes >= chain_segment_bytes * static_cast<unsigned>(team.size);
+  return fills_chain ? chain_broadcast(team, call) : tree_broadcast(team, call);
+}
+
+Task scatter(const Team& team, const Collective& call, const Cuts& parts) {
+  if (team.rank != call.root) {
+    team.recv(call.root, call.output, call.output_bytes);
   } else {
-    const Parts parts = call.input_parts();
-    place(op.output.data, bytes_of(op.input) + parts.offset(call.rank), parts.size(call.rank));
-    for (int distance = 1; distance < call.size; ++distance) {
-      const int peer = call.ahead(distance);
-      call.round.send(peer, bytes_of(op.input) + parts.offset(peer), parts.size(peer));
+    place(call.output, call.input + parts.offset(team.rank), call.output_bytes);
+    for (int distance = 1; distance < team.size; ++distance) {
+      const int peer = team.ahead(distance);
+      team.send(peer, call.input + parts.offset(peer), parts.size(peer));
     }
   }
-  co_await call.round.run();
+  co_await team.run();
 }
 
-Task direct_gather(const Composition& call, const std::byte* own, std::uint64_t bytes) {
-  const rw_op& op = call.op;
-  if (call.rank != op.peer) {
-    call.round.send(op.peer, own, bytes);
+Task gather(const Team& team, const Collective& call, const Cuts& parts) {
+  if (team.rank != call.root) {
+    team.send(call.root, call.input, call.input_bytes);
   } else {
-    const Parts parts = call.output_parts();
-    place(bytes_of(op.output) + parts.offset(call.rank), own, bytes);
-    for (int distance = 1; distance < call.size; ++distance) {
-      const int peer = call.ahead(distance);
-      call.round.recv(peer, bytes_of(op.output) + parts.offset(peer), parts.size(peer));
+    place(call.output + parts.offset(team.rank), call.input, call.input_bytes);
+    for (int distance = 1; distance < team.size; ++distance) {
+      const int peer = team.ahead(distance);
+      team.recv(peer, call.output + parts.offset(peer), parts.size(peer));
     }
   }
-  co_await call.round.run();
+  co_await team.run();
 }
 
-Task direct_all_to_all(const Composition& call) {
-  const Parts sent = call.input_parts();
-  const Parts wanted = call.output_parts();
-  const std::byte* input = bytes_of(call.op.input);
-  std::byte* output = bytes_of(call.op.output);
-  place(output + wanted.offset(call.rank), input + sent.offset(call.rank),
-        std::min(sent.size(call.rank), wanted.size(call.rank)));
-  for (int distance = 1; distance < call.size; ++distance) {
-    const int from = call.ahead(-distance);
-    const int to = call.ahead(distance);
-    call.round.recv(from, output + wanted.offset(from), wanted.size(from));
-    call.round.send(to, input + sent.offset(to), sent.size(to));
-  }
-  co_await call.round.run();
+Task all_gather(const Team& team, const std::byte* own, std::byte* output, const Cuts& parts) {
+  place(output + parts.offset(team.rank), own, parts.size(team.rank));
+  const bool is_long = parts.total() >= least_part_for_ring * static_cast<unsigned>(team.size);
+  return is_long ? ring_all_gather(team, output, parts) : doubling_all_gather(team, output, parts);
 }
 
-Task ring_all_gather(const Composition& call, const std::byte* own) {
-  const Parts parts = call.output_parts();
-  std::byte* output = bytes_of(call.op.output);
-  place(output + parts.offset(call.rank), own, parts.size(call.rank));
-  for (int step = 0; step + 1 < call.size; ++step) {
-    const int passed_on = call.ahead(-step);
-    const int arriving = call.ahead(-step - 1);
-    call.round.recv(call.ahead(-1), output + parts.offset(arriving), parts.size(arriving));
-    call.round.send(call.ahead(1), output + parts.offset(passed_on), parts.size(passed_on));
-    co_await call.round.run();
+// Ranks whose numbers have the same sum are partners at the same time, so a piece can be set aside
+// just before its replacement arrives. All cut alike, as any of them may be working in place.
+Task all_to_all(const Team& team, const Collective& call, const Cuts& sent, const Cuts& wanted) {
+  place(call.output + wanted.offset(team.rank), call.input + sent.offset(team.rank),
+        std::min(sent.size(team.rank), wanted.size(team.rank)));
+  const std::uint64_t piece =
+      share_of(Scratch::area_bytes, std::min(most_partners_at_once, team.size - 1));
+  const std::uint64_t longest = std::max(sent.longest(), wanted.longest());
+  const bool in_place = call.input == call.output && longest > 0;
+  for (int first = 0; first < team.size; first += most_partners_at_once) {
+    for (std::uint64_t at = 0; at < longest; at += piece) {
+      std::byte* aside = in_place ? team.scratch.for_transit() : nullptr;
+      for (int sum = first; sum < std::min(first + most_partners_at_once, team.size); ++sum) {
+        const int peer = (sum - team.rank + team.size) % team.size;
+        if (peer == team.rank) continue;
+        if (const std::uint64_t bytes = stretch(wanted.size(peer), at, piece)) {
+          team.recv(peer, call.output + wanted.offset(peer) + at, bytes);
+        }
+        if (const std::uint64_t bytes = stretch(sent.size(peer), at, piece)) {
+          const void* data = call.input + sent.offset(peer) + at;
+          if (in_place) data = std::memcpy(std::exchange(aside, aside + bytes), data, bytes);
+          team.send(peer, data, bytes);
+        }
+      }
+      co_await team.run();
+    }
   }
 }
 

@@ -1,18 +1,19 @@
+// The collectives that only move bytes, on teams of two or more. Their arguments outlive them.
 #pragma once
 
-#include "compose/compose.hpp"
+#include "compose/team.hpp"
 
 namespace rw {
 
-Task dissemination_barrier(const Composition& call);
-Task tree_broadcast(const Composition& call);
-Task direct_scatter(const Composition& call);
-Task direct_all_to_all(const Composition& call);
+Task broadcast(const Team& team, const Collective& call);
 
-/// Collects each rank's `own` bytes in the parts of the root's output.
-Task direct_gather(const Composition& call, const std::byte* own, std::uint64_t bytes);
+/// Only the root reads `parts`.
+Task scatter(const Team& team, const Collective& call, const Cuts& parts);
+Task gather(const Team& team, const Collective& call, const Cuts& parts);
 
-/// Fills the output's other parts. This rank's is `own`, which may already be in place.
-Task ring_all_gather(const Composition& call, const std::byte* own);
+/// Fills the parts of `output`. This rank's is `own`, which may already be in place.
+Task all_gather(const Team& team, const std::byte* own, std::byte* output, const Cuts& parts);
+
+Task all_to_all(const Team& team, const Collective& call, const Cuts& sent, const Cuts& wanted);
 
 }  // namespace rw

@@ -1,14 +1,15 @@
+// The collectives that combine elements, on teams of two or more. Their arguments outlive them.
+// Whatever the algorithm, all ranks get the same bits.
 #pragma once
 
-#include "compose/compose.hpp"
+#include "compose/team.hpp"
 
 namespace rw {
 
-/// Combines every rank's part for this rank into `result`, which may be that part of the input.
-Task pairwise_reduce_scatter(const Composition& call, std::byte* result);
+/// Combines every rank's part for this rank into the output, which may be that part of the input.
+Task reduce_scatter(const Team& team, const Collective& call, const Cuts& parts);
 
-/// Each element is reduced on one rank and copied from there, so all ranks get the same bits.
-Task scattered_all_reduce(const Composition& call);
-Task scattered_reduce(const Composition& call);
+Task all_reduce(const Team& team, const Collective& call);
+Task reduce_to_root(const Team& team, const Collective& call);
 
 }  // namespace rw

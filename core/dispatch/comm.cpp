@@ -14,10 +14,10 @@ Comm::Comm(Seat seat)
     : backend_(*seat.job->backend),
       generation_(fork_generation()),
       seat_(std::move(seat)),
-      transport_(backend_, [this] {
-        if (lanes_) lanes_->fail_unmatched();
-      }) {
-  if (!backend_.direct()) lanes_ = std::make_unique<Lanes>(*this);
+      transport_(backend_) {
+  if (backend_.direct()) return;
+  lanes_ = std::make_unique<Lanes>(*this);
+  transport_.observe(*lanes_);
 }
 
 Comm::~Comm() {
@@ -66,14 +66,22 @@ void Comm::connect() {
   info.timeout_ns = job().timeout.count();
   info.site = seat_.site;
   transport_.open(info);
-  if (backend_.table.progress != nullptr) start_polling(shared_from_this());
+  const bool maps =
+      lanes_ && backend_.table.map_peers != nullptr && size() > 1 && !job().compose_all;
+  if (maps) neighbourhood()->map();
+  if (maps || backend_.table.progress != nullptr) start_polling(shared_from_this());
 }
 
 void Comm::close() {
   if (inherited()) return;
   const std::shared_ptr<Comm> last_use = std::move(self_);
-  if (backend_.table.progress != nullptr) stop_polling(*this);
-  transport_.close(lanes_ && !idle());
+  if (lanes_ || backend_.table.progress != nullptr) stop_polling(*this);
+  {
+    const Transport::Section section(transport_);
+    transport_.begin_closing(lanes_ && !idle());
+    if (lanes_) neighbourhood()->close();
+  }
+  transport_.close();
   if (plugin_store_.release != nullptr) plugin_store_.release(plugin_store_.context);
   seat_.store.reset();
 }
@@ -103,6 +111,10 @@ void Comm::start(Operation& operation) {
   } else {
     check(backend_.table.submit(transport_.group(), &op, &operation));
   }
+}
+
+Neighbourhood* Comm::neighbourhood() const {
+  return lanes_ ? &lanes_->collectives().neighbourhood() : nullptr;
 }
 
 bool Comm::idle() const { return lanes_->idle(); }

@@ -21,6 +21,7 @@ class Store;
 namespace rw {
 
 class Lanes;
+class Neighbourhood;
 class Operation;
 
 /// What a world and the groups made from it share.
@@ -32,6 +33,7 @@ struct Job {
   std::chrono::nanoseconds timeout{};
   bool checks = true;
   bool compose_all = false;
+  bool reproducible = false;
 };
 
 /// One rank's place in a group that is about to be opened.
@@ -68,6 +70,9 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
   [[nodiscard]] int device() const { return seat_.device; }
   [[nodiscard]] const rw_counters& counters() const { return counters_; }
   [[nodiscard]] Transport& transport() const { return transport_; }
+
+  /// Null for a direct backend.
+  [[nodiscard]] Neighbourhood* neighbourhood() const;
 
   /// Whether this is the copy that a forked child inherited.
   [[nodiscard]] bool inherited() const { return generation_ != fork_generation(); }

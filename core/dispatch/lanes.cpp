@@ -4,82 +4,83 @@
 
 #include "analysis/findings.hpp"
 #include "analysis/matching.hpp"
-#include "compose/compose.hpp"
 #include "dispatch/comm.hpp"
 #include "dispatch/operation.hpp"
 #include "dispatch/progress.hpp"
 #include "dispatch/round.hpp"
-#include "kernels/reduce.hpp"
 
 namespace rw {
 
 void Lanes::enqueue(Operation& operation) {
   const rw_op& op = operation.op;
-  ++pending_;
-  if (is_transfer(op.kind) && op.peer == comm_.rank()) return meet_self(operation);
-  const auto lane =
-      lanes_.try_emplace(is_transfer(op.kind) ? Key{op.kind, op.peer, op.tag} : Key{});
-  lane.first->second.push_back(&operation);
-  if (lane.second) drain(lane.first);
+  count_pending(1);
+  if (!is_transfer(op.kind)) {
+    const bool is_first = collective_lane_.empty();
+    collective_lane_.push_back(&operation);
+    if (is_first) collective_server_.resume();
+  } else if (op.peer == comm_.rank()) {
+    meet_self(operation);
+  } else {
+    const auto [lane, is_new] = transfer_lanes_.try_emplace({op.kind, op.peer, op.tag});
+    lane->second.push_back(&operation);
+    if (is_new) drain_transfers(lane);
+  }
 }
 
-DetachedTask Lanes::drain(Queues::iterator lane) {
-  std::deque<Operation*>& queue = lane->second;
+// It lasts as long as the lanes, so that a call in shared memory needs no coroutine of its own.
+Task Lanes::serve_collectives() {
+  while (true) {
+    if (collective_lane_.empty()) co_await std::suspend_always();
+    Operation& operation = *collective_lane_.front();
+    const rw_op& op = operation.op;
+    ErrorPtr error;
+    try {
+      comm_.transport().throw_if_failed();
+      if (collectives_.is_plainly_shared(op)) {
+        co_await collectives_.start_shared(op, Collective::of(op));
+        if (!collectives_.conclude_shared(op)) {
+          co_await collectives_.settle_shared(op, Collective::of(op));
+        }
+      } else {
+        co_await collectives_.run(op);
+      }
+    } catch (...) {
+      error = current_error_of(op);
+    }
+    collective_lane_.pop_front();
+    finish(operation, std::move(error));
+  }
+}
+
+DetachedTask Lanes::drain_transfers(Queues::iterator lane) {
+  Queue& queue = lane->second;
   while (!queue.empty()) {
     Operation& operation = *queue.front();
     const rw_op& op = operation.op;
     ErrorPtr error;
     try {
       comm_.transport().throw_if_failed();
-      Task task = is_transfer(op.kind) ? transfer(op) : collective(op);
-      co_await std::move(task);
+      if (comm_.job().checks) co_await check_transfer(comm_, op);
+      Round round(comm_.transport(), op.tag);
+      round.add(op);
+      co_await round.run();
     } catch (...) {
-      Failure failure = current_failure();
-      if (failure.status != RW_ERROR_MISMATCH) {
-        comm_.transport().fail(failure);  // the ranks are no longer in step
-        failure = {failure.status, fmt::format("{} at {}: {}", Call(op).name(),
-                                               printable(describe(op.site)), failure.what())};
-      }
-      error = std::make_unique<rw_error>(failure);
+      error = current_error_of(op);
     }
     queue.pop_front();
     finish(operation, std::move(error));
   }
-  lanes_.erase(lane);
+  transfer_lanes_.erase(lane);
 }
 
-Task Lanes::transfer(const rw_op& op) {
-  if (comm_.job().checks) co_await signatures_.transfer(op);
-  Round round(comm_.transport(), op, op.tag);
-  round.add(op);
-  co_await round.run();
-}
-
-Task Lanes::collective(const rw_op& op) {
-  if (comm_.job().checks) {
-    co_await signatures_.collective(op);
-    if (op.kind == RW_OP_BARRIER) co_return;  // every rank has just been heard from
+ErrorPtr Lanes::current_error_of(const rw_op& op) {
+  Failure failure = current_failure();
+  if (failure.status != RW_ERROR_MISMATCH) {
+    comm_.transport().fail(failure);  // the ranks are no longer in step
+    failure = {failure.status, fmt::format("{} at {}: {}", Call(op).name(),
+                                           printable(describe(op.site)), failure.what())};
   }
-  rw_op plain = op;
-  if (op.reduce == RW_AVG) plain.reduce = RW_SUM;
-  Scratch staged;
-  if (is_all_to_all(op.kind) && op.input.data == op.output.data && op.input.count > 0) {
-    staged = make_scratch(size_in_bytes(op.input));
-    plain.input.data = std::memcpy(staged.get(), op.input.data, size_in_bytes(op.input));
-  }
-  Transport& transport = comm_.transport();
-  transport.throw_if_failed();
-  Round round(transport, op, tag_on(Channel::collective));
-  const auto is_native = transport.plugin().is_native;
-  if (comm_.size() > 1 && !comm_.job().compose_all && is_native != nullptr &&
-      is_native(transport.group(), &plain) != 0) {
-    round.add(plain);
-    co_await round.run();
-  } else {
-    const Composition composition{round, plain, comm_.rank(), comm_.size()};
-    co_await compose(composition);
-  }
-  if (op.reduce == RW_AVG) divide(op.output.dtype, op.output.data, op.output.count, comm_.size());
+  return std::make_unique<rw_error>(failure);
 }
 
 void Lanes::meet_self(Operation& operation) {
@@ -91,8 +92,7 @@ void Lanes::meet_self(Operation& operation) {
     if (comm_.transport().failed()) fail_unmatched();
     return;
   }
-  Operation& partner = *partners->second.front();
-  partners->second.pop_front();
+  Operation& partner = *partners->second.pop_front();
   if (partners->second.empty()) waiting_for_self_.erase(partners);
 
   const rw_op& send = sends ? operation.op : partner.op;
@@ -107,16 +107,30 @@ void Lanes::meet_self(Operation& operation) {
   }
 }
 
+Failure Lanes::root_cause(const Failure& seen) const {
+  return comm_.neighbourhood()->root_cause(seen);
+}
+
+void Lanes::transport_failed() {
+  collectives_.neighbourhood().abandon();
+  fail_unmatched();
+}
+
 void Lanes::fail_unmatched() {
   for (auto& [key, queue] : std::exchange(waiting_for_self_, {})) {
-    for (Operation* operation : queue) {
-      finish(*operation, ErrorPtr(guarded([&] { comm_.transport().throw_if_failed(); })));
+    while (!queue.empty()) {
+      finish(*queue.pop_front(), ErrorPtr(guarded([&] { comm_.transport().throw_if_failed(); })));
     }
   }
 }
 
+// Only the holder of the lock writes it.
+void Lanes::count_pending(int change) {
+  pending_.store(pending_.load(std::memory_order_relaxed) + change, std::memory_order_release);
+}
+
 void Lanes::finish(Operation& operation, ErrorPtr error) {
-  --pending_;  // first, so that a caller who then closes at once finds nothing to abort
+  count_pending(-1);  // first, so that a caller who then closes at once finds nothing to abort
   operation.complete(std::move(error));
   if (idle()) wake_waiters();
 }

@@ -1,48 +1,54 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <map>
 #include <tuple>
 
+#include "dispatch/collectives.hpp"
 #include "dispatch/error.hpp"
-#include "dispatch/signatures.hpp"
+#include "dispatch/operation.hpp"
 #include "dispatch/task.hpp"
 
 namespace rw {
 
 class Comm;
-class Operation;
 
 /// Orders a communicator's operations for a plugin that is not direct. Collectives share one lane,
 /// and sends and recvs have one for each peer and tag. A lane checks and runs one at a time.
-/// Everything but `idle` is called in a section of the transport.
-class Lanes {
+/// Everything but `idle` and `collectives` is called in a section of the transport.
+class Lanes final : public Transport::Observer {
  public:
-  explicit Lanes(Comm& comm) : comm_(comm), signatures_(comm) {}
+  explicit Lanes(Comm& comm) : comm_(comm), collectives_(comm) {}
 
   void enqueue(Operation& operation);
 
-  /// Fails sends and recvs that wait for this very rank, which the plugin knows nothing of.
-  void fail_unmatched();
+  [[nodiscard]] Failure root_cause(const Failure& seen) const override;
+  void transport_failed() override;
 
-  [[nodiscard]] bool idle() const { return pending_ == 0; }
+  [[nodiscard]] Collectives& collectives() { return collectives_; }
+
+  [[nodiscard]] bool idle() const { return pending_.load(std::memory_order_acquire) == 0; }
 
  private:
-  using Key = std::tuple<rw_op_kind, int, std::uint32_t>;  // all 0 for collectives
-  using Queues = std::map<Key, std::deque<Operation*>>;
+  using Key = std::tuple<rw_op_kind, int, std::uint32_t>;
+  using Queue = OperationQueue;
+  using Queues = std::map<Key, Queue, std::less<>, RecyclingAllocator<std::pair<const Key, Queue>>>;
 
-  DetachedTask drain(Queues::iterator lane);
-  Task transfer(const rw_op& op);
-  Task collective(const rw_op& op);
+  Task serve_collectives();
+  DetachedTask drain_transfers(Queues::iterator lane);
+  ErrorPtr current_error_of(const rw_op& op);
   void meet_self(Operation& operation);
+  void fail_unmatched();
+  void count_pending(int change);
   void finish(Operation& operation, ErrorPtr error);
 
   Comm& comm_;
-  SignatureCheck signatures_;
-  Queues lanes_;
+  std::atomic<int> pending_ = 0;
+  Queue collective_lane_;
+  Queues transfer_lanes_;
   Queues waiting_for_self_;
-  std::atomic<std::size_t> pending_ = 0;
+  Collectives collectives_;
+  Task collective_server_ = serve_collectives();
 };
 
 }  // namespace rw

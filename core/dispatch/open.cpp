@@ -37,6 +37,7 @@ std::shared_ptr<Job> configure(const rw_config& config) {
   job->checks =
       config.checks == RW_CHECKS_DEFAULT ? settings::checks.flag() : config.checks != RW_CHECKS_OFF;
   job->compose_all = settings::compose.flag();
+  job->reproducible = settings::reproducible.flag();
   return job;
 }
 
@@ -164,9 +165,9 @@ std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<St
   }
 
   request.local_ranks = static_cast<int>(devices.size());
-  request.agreement =
-      fmt::format("backend {}, checks {}, {}={:d}", backend.name, job->checks ? "on" : "off",
-                  settings::compose.name, job->compose_all);
+  request.agreement = fmt::format("backend {}, checks {}, {}={:d}, {}={:d}", backend.name,
+                                  job->checks ? "on" : "off", settings::compose.name,
+                                  job->compose_all, settings::reproducible.name, job->reproducible);
   request.store_url = or_empty(config.store_url);
   request.store = std::move(store);
   request.timeout = job->connect_timeout;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "dispatch/transport.hpp"
@@ -24,11 +25,30 @@ class Operation final : public rw_request {
   std::shared_ptr<Comm> comm;
   Work* work = nullptr;
   ErrorPtr error;
+  Operation* next_queued = nullptr;
 
  private:
   void keep_arrays();
 
   std::vector<std::uint64_t, RecyclingAllocator<std::uint64_t>> storage_;
+};
+
+/// Operations in order, each in one queue at most.
+class OperationQueue {
+ public:
+  [[nodiscard]] bool empty() const { return first_ == nullptr; }
+  [[nodiscard]] Operation* front() const { return first_; }
+
+  void push_back(Operation* operation) {
+    (empty() ? first_ : last_->next_queued) = operation;
+    last_ = operation;
+  }
+
+  Operation* pop_front() { return std::exchange(first_, first_->next_queued); }
+
+ private:
+  Operation* first_ = nullptr;
+  Operation* last_ = nullptr;
 };
 
 }  // namespace rw

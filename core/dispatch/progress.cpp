@@ -7,13 +7,24 @@
 #include <thread>
 
 #include "dispatch/comm.hpp"
+#include "shared/neighbourhood.hpp"
 #include "support/settings.hpp"
+#include "support/small_vector.hpp"
 
 namespace rw {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
+
+using Comms = SmallVector<std::shared_ptr<Comm>, 8>;
+
+// Looks at a neighbour's memory before anything else is tried: a few microseconds' worth.
+constexpr int patience = 128;
+
+// The longest sleeps: when whatever is awaited will wake the thread, and when it may not.
+constexpr std::chrono::nanoseconds sleep_time = 1ms;
+constexpr std::chrono::nanoseconds nap_time = 100us;
 
 struct Waiters {
   std::mutex mutex;
@@ -31,15 +42,79 @@ Waiters& waiters() {
   return *state;
 }
 
-// Spins at first, for latency, and then gives the core to ranks that may be sharing it.
-void rest(std::vector<pollfd>& descriptors, bool all_can_wake, Clock::duration waited) {
-  if (waited < 20us) return;
-  if (all_can_wake) {
-    poll(descriptors.data(), descriptors.size(), 1);
-  } else if (waited < 2ms) {
+// Sleeps if there are none.
+Comms comms_to_poll(const std::function<bool()>& condition, Clock::time_point deadline) {
+  Waiters& state = waiters();
+  std::unique_lock lock(state.mutex);
+  if (state.polled.empty()) {
+    ++state.asleep;
+    state.changed.wait_until(lock, deadline, [&] { return !state.polled.empty() || condition(); });
+    --state.asleep;
+  }
+  return {state.polled.data(), state.polled.data() + state.polled.size()};
+}
+
+// True if anything moved.
+bool poll_all(const Comms& comms) {
+  bool moved = false;
+  for (const auto& comm : comms) {
+    Neighbourhood* host = comm->neighbourhood();
+    if (host != nullptr) moved |= host->attend(0);
+    Transport& transport = comm->transport();
+    if (!transport.try_enter()) continue;
+    const Transport::Section section(transport, std::adopt_lock);
+    moved |= transport.progress();
+  }
+  return moved;
+}
+
+/// What a thread can sleep on: a word of shared memory or descriptors, but not both.
+struct WakeSources {
+  std::optional<FutexWatch> word;
+  SmallVector<pollfd, 8> descriptors;
+  bool are_all = true;      // nothing else can bring work
+  bool needs_poll = false;  // a plugin has work now, or cannot say
+
+  /// False if there is work in shared memory.
+  bool add(const Comm& comm, bool is_awaited) {
+    Transport& transport = comm.transport();
+    if (!transport.try_enter()) {
+      needs_poll = true;
+      return true;
+    }
+    const Transport::Section section(transport, std::adopt_lock);
+    Neighbourhood* host = comm.neighbourhood();
+    if (host != nullptr && host->is_running()) {
+      const std::optional<FutexWatch> watch = host->prepare_to_sleep();
+      if (!watch) return false;
+      if (word) are_all = false;
+      if (!word || is_awaited) word = watch;
+    }
+    if (host != nullptr && transport.requests() == 0) return true;
+    const int descriptor = transport.wake_descriptor();
+    if (descriptor >= 0) descriptors.push_back({descriptor, POLLIN, 0});
+    needs_poll |= descriptor < 0;
+    return true;
+  }
+};
+
+void sleep_until_woken(const Comms& comms, const Comm* awaited,
+                       const std::function<bool()>& condition, Clock::duration idle) {
+  WakeSources sources;
+  for (const auto& comm : comms) {
+    if (!sources.add(*comm, comm.get() == awaited)) return;
+  }
+  if (condition()) return;
+  const bool has_descriptors = !sources.descriptors.empty();
+  if (sources.needs_poll && idle < 2ms) {
     std::this_thread::yield();
+  } else if (sources.word) {
+    const bool is_sure = sources.are_all && !sources.needs_poll && !has_descriptors;
+    futex_wait(*sources.word, is_sure ? sleep_time : nap_time);
+  } else if (has_descriptors && !sources.needs_poll) {
+    poll(sources.descriptors.data(), sources.descriptors.size(), sleep_time / 1ms);
   } else {
-    std::this_thread::sleep_for(100us);
+    std::this_thread::sleep_for(nap_time);
   }
 }
 
@@ -65,30 +140,33 @@ void wake_waiters() {
   state.changed.notify_all();
 }
 
-bool block_until(const std::function<bool()>& condition, std::chrono::nanoseconds timeout) {
-  Waiters& state = waiters();
-  const Clock::time_point start = Clock::now();
-  const Clock::time_point deadline = start + std::min<Clock::duration>(timeout, 24h * 365 * 100);
-  std::vector<std::shared_ptr<Comm>> polled;
-  std::vector<pollfd> descriptors;
+// Spins at first, for latency, and then gives the core to ranks that may be sharing it.
+bool block_until(const std::function<bool()>& condition, std::chrono::nanoseconds timeout,
+                 const Comm* awaited) {
+  Neighbourhood* host = awaited != nullptr ? awaited->neighbourhood() : nullptr;
+  if (host != nullptr && timeout > 0ns && host->attend(patience) && condition()) return true;
+
+  const Neighbourhood::Vigil vigil(host);
+  Clock::time_point last_move = Clock::now();
+  const Clock::time_point deadline =
+      last_move + std::min<Clock::duration>(timeout, 24h * 365 * 100);
   while (!condition()) {
-    {
-      std::unique_lock lock(state.mutex);
-      ++state.asleep;
-      state.changed.wait_until(lock, deadline,
-                               [&] { return !state.polled.empty() || condition(); });
-      --state.asleep;
-      polled = state.polled;
-    }
-    descriptors.clear();
-    for (const auto& comm : polled) {
-      const int descriptor = comm->transport().progress();
-      if (descriptor >= 0) descriptors.push_back({descriptor, POLLIN, 0});
-    }
+    bool moved = host != nullptr && timeout > 0ns && host->attend(patience);
+    const Comms comms = moved ? Comms() : comms_to_poll(condition, deadline);
+    moved = moved || poll_all(comms);
     if (condition()) break;
     const Clock::time_point now = Clock::now();
     if (now >= deadline) return false;
-    rest(descriptors, descriptors.size() == polled.size(), now - start);
+    if (moved) last_move = now;
+    const Clock::duration idle = now - last_move;
+    const bool in_shared_memory = host != nullptr && host->is_running();
+    const bool is_crowded = host != nullptr && host->is_crowded();
+    if (moved || (idle < 20us && !is_crowded)) continue;
+    if (in_shared_memory && idle < 100us) {
+      std::this_thread::yield();
+    } else {
+      sleep_until_woken(comms, awaited, condition, idle);
+    }
   }
   return true;
 }

@@ -18,8 +18,10 @@ void stop_polling(const Comm& comm);
 /// Call after a change that a blocked caller may be waiting for.
 void wake_waiters();
 
-/// False if `timeout` passed first. Even a timeout of 0 polls once.
-bool block_until(const std::function<bool()>& condition, std::chrono::nanoseconds timeout);
+/// False if `timeout` passed first. Even a timeout of 0 polls once. `awaited` is the communicator
+/// that is likeliest to meet the condition.
+bool block_until(const std::function<bool()>& condition, std::chrono::nanoseconds timeout,
+                 const Comm* awaited = nullptr);
 
 /// What a communicator fails with when a wait outlasts its timeout.
 Failure timed_out(std::chrono::nanoseconds timeout);

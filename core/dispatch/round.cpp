@@ -23,29 +23,34 @@ void Round::add_transfer(rw_op_kind kind, int peer, void* data, std::uint64_t by
   op.peer = peer;
   op.tag = tag_;
   op.flags = RW_OP_FLAG_BOOKKEEPING;
-  op.site = whole_.site;
-  op.group_id = whole_.group_id;
-  op.sequence = whole_.sequence;
-  op.batch = whole_.batch;
+  op.site = whole_->site;
+  op.group_id = whole_->group_id;
+  op.sequence = whole_->sequence;
+  op.batch = whole_->batch;
   add(op);
 }
 
-bool Round::start(std::coroutine_handle<> waiter) {
+void Round::post() {
+  if (pending_ > 0 || steps_.empty()) return;
+  pending_ = 1;  // held until it is awaited, as a step may end inside `submit`
   failed_ = transport_.failed();
-  if (failed_) return false;
+  if (failed_) return;
   const rw_plugin& plugin = transport_.plugin();
-  waiter_ = waiter;
-  pending_ = 1;  // held until all are submitted, as a step may end inside `submit`
   if (plugin.begin_batch != nullptr) plugin.begin_batch();
   for (Step& step : steps_) {
     ++pending_;
-    if (const ErrorPtr error{plugin.submit(transport_.group(), &step.op, &step)}) {
-      --pending_;
-      note(error);
+    ++transport_.requests();
+    if (ErrorPtr error{plugin.submit(transport_.group(), &step.op, &step)}) {
+      step_ended(std::move(error));
       break;
     }
   }
   if (plugin.end_batch != nullptr) note(ErrorPtr(plugin.end_batch()));
+}
+
+bool Round::start(std::coroutine_handle<> waiter) {
+  post();
+  waiter_ = waiter;
   return --pending_ > 0;
 }
 
@@ -58,6 +63,7 @@ void Round::note(const ErrorPtr& error) {
 void Round::step_ended(ErrorPtr error) {
   const Transport::Section section(transport_);
   note(error);
+  --transport_.requests();
   if (--pending_ == 0) transport_.resume_later(waiter_);
 }
 

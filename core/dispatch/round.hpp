@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "dispatch/transport.hpp"
+#include "support/recycling.hpp"
 
 namespace rw {
 
@@ -19,9 +20,7 @@ constexpr std::uint32_t tag_on(Channel channel, std::uint32_t user_tag = 0) {
 /// ended, throwing if any failed; it is then empty again. Used inside a section of the transport.
 class Round {
  public:
-  /// Transfers use `tag` and are labelled as parts of `whole`.
-  Round(Transport& transport, const rw_op& whole, std::uint32_t tag)
-      : transport_(transport), whole_(whole), tag_(tag) {}
+  Round(Transport& transport, std::uint32_t tag) : transport_(transport), tag_(tag) {}
   Round(const Round&) = delete;
   Round& operator=(const Round&) = delete;
 
@@ -29,9 +28,14 @@ class Round {
   void send(int peer, const void* data, std::uint64_t bytes);
   void recv(int peer, void* data, std::uint64_t bytes);
 
+  /// Labels the transfers that follow as parts of `whole`.
+  void serve(const rw_op& whole) { whole_ = &whole; }
   void use_tag(std::uint32_t tag) { tag_ = tag; }
 
   void add(const rw_op& op) { steps_.emplace_back(*this, op); }
+
+  /// Submits them early, for a caller with something to do meanwhile. It must then await them.
+  void post();
 
   struct Awaiter {
     Round& round;
@@ -59,9 +63,9 @@ class Round {
   void finish();
 
   Transport& transport_;
-  const rw_op& whole_;
+  const rw_op* whole_ = nullptr;
   std::uint32_t tag_;
-  std::vector<Step> steps_;
+  std::vector<Step, RecyclingAllocator<Step>> steps_;
   std::size_t pending_ = 0;
   bool failed_ = false;
   std::coroutine_handle<> waiter_;

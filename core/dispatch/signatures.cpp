@@ -1,35 +1,14 @@
 #include "dispatch/signatures.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include "analysis/digest.hpp"
 #include "analysis/findings.hpp"
 #include "analysis/matching.hpp"
+#include "compose/share.hpp"
 #include "dispatch/comm.hpp"
-#include "dispatch/round.hpp"
 #include "support/wire.hpp"
 
 namespace rw {
 namespace {
-
-// Bruck's all-gather, whose messages do not depend on the call. `all` holds this rank's entry
-// first, and ends in rank order. The radix makes it a single round for up to 8 ranks.
-template <class Entry>
-Task share(Round& round, int rank, std::vector<Entry>& all) {
-  constexpr int radix = 8;
-  const int size = static_cast<int>(all.size());
-  for (int known = 1; known < size; known *= radix) {
-    for (int distance = known; distance < std::min(known * radix, size); distance += known) {
-      const auto bytes =
-          static_cast<std::uint64_t>(std::min(known, size - distance)) * sizeof(Entry);
-      round.recv((rank + distance) % size, all.data() + distance, bytes);
-      round.send((rank - distance + size) % size, all.data(), bytes);
-    }
-    co_await round.run();
-  }
-  std::rotate(all.begin(), all.end() - rank, all.end());
-}
 
 Task share_texts(Round& round, int rank, const std::string& own, std::vector<std::string>& all) {
   std::vector<std::uint64_t> lengths(all.size(), own.size());
@@ -51,7 +30,8 @@ Task swap_with_peer(Transport& transport, const rw_op& op, const void* own, std:
   const bool sends = op.kind == RW_OP_SEND;
   const std::uint32_t from_sender = tag_on(Channel::send_signature, op.tag);
   const std::uint32_t from_receiver = tag_on(Channel::recv_signature, op.tag);
-  Round round(transport, op, sends ? from_receiver : from_sender);
+  Round round(transport, sends ? from_receiver : from_sender);
+  round.serve(op);
   round.recv(op.peer, theirs, their_bytes);
   round.use_tag(sends ? from_sender : from_receiver);
   round.send(op.peer, own, own_bytes);
@@ -60,18 +40,16 @@ Task swap_with_peer(Transport& transport, const rw_op& op, const void* own, std:
 
 }  // namespace
 
-Task SignatureCheck::collective(const rw_op& op) {
+void SignatureCheck::record_agreed(const rw_op& op) {
+  if ((op.flags & RW_OP_FLAG_BOOKKEEPING) != 0) return;
+  history_.record({op.name != nullptr ? op.name : op_name(op.kind), ++counted_, op.site});
+}
+
+Task SignatureCheck::explain(Round& round, const rw_op& op) {
   const auto size = static_cast<std::size_t>(comm_.size());
   Call call(op);
-  counter_.number(call);
-  Round round(comm_.transport(), op, tag_on(Channel::collective));
-  std::vector<Digest> digests(size, digest_of(call, comm_.rank()));
-  co_await share(round, comm_.rank(), digests);
-  if (digests_agree(digests)) {
-    history_.record(call);
-    co_return;
-  }
-
+  call.number = counted_ + 1;
+  if (!call.bookkeeping) ++counted_;
   const std::string own = encode(call, history_);
   std::vector<std::string> texts(size);
   co_await share_texts(round, comm_.rank(), own, texts);
@@ -90,14 +68,14 @@ Task SignatureCheck::collective(const rw_op& op) {
   history_.record(call);
 }
 
-Task SignatureCheck::transfer(const rw_op& op) {
-  Transport& transport = comm_.transport();
-  const Call call(op);
-  std::array<Digest, 2> digests{digest_of(call, comm_.rank()), Digest()};
-  co_await swap_with_peer(transport, op, digests.data(), sizeof(Digest), &digests[1],
-                          sizeof(Digest));
-  if (digests_agree(digests)) co_return;
+Task check_transfer(Comm& comm, const rw_op& op) {
+  Transport& transport = comm.transport();
+  Digest digest = digest_of(op, comm.rank());
+  Digest peers;
+  co_await swap_with_peer(transport, op, &digest, sizeof digest, &peers, sizeof peers);
+  if (digest.merge(peers)) co_return;
 
+  const Call call(op);
   const std::string own = encode(call);
   const std::uint64_t own_length = own.size();
   std::uint64_t length = 0;
@@ -105,8 +83,8 @@ Task SignatureCheck::transfer(const rw_op& op) {
   std::string text(length, '\0');
   co_await swap_with_peer(transport, op, own.data(), own.size(), text.data(), text.size());
   const auto theirs = WireReader(text).read<Call>();
-  const auto finding = op.kind == RW_OP_SEND ? compare_transfer(comm_.group(), call, theirs)
-                                             : compare_transfer(comm_.group(), theirs, call);
+  const auto finding = op.kind == RW_OP_SEND ? compare_transfer(comm.group(), call, theirs)
+                                             : compare_transfer(comm.group(), theirs, call);
   if (finding) throw as_failure(RW_ERROR_MISMATCH, *finding);
 }
 

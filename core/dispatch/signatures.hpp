@@ -1,25 +1,30 @@
 #pragma once
 
 #include "analysis/group.hpp"
+#include "dispatch/round.hpp"
 #include "dispatch/task.hpp"
 
 namespace rw {
 
 class Comm;
 
-/// Compares each call with the other ranks' before any payload moves. If they differ, every rank
-/// involved throws the same finding, and the ranks stay in step.
+/// Says how calls differ once their digests have, which is before any payload reaches a buffer.
+/// Every rank involved throws the same finding, and the ranks stay in step.
 class SignatureCheck {
  public:
   explicit SignatureCheck(Comm& comm) : comm_(comm) {}
 
-  Task collective(const rw_op& op);
-  Task transfer(const rw_op& op);
+  /// Every collective goes to one of these two. `explain` returns if the calls match after all.
+  void record_agreed(const rw_op& op);
+  Task explain(Round& round, const rw_op& op);
 
  private:
   Comm& comm_;
-  CollectiveCounter counter_;
+  std::uint64_t counted_ = 0;  // the user's collectives
   AgreedHistory history_;
 };
+
+/// The whole comparison of a send or recv with its peer's.
+Task check_transfer(Comm& comm, const rw_op& op);
 
 }  // namespace rw

@@ -4,13 +4,15 @@
 #include <exception>
 #include <utility>
 
+#include "support/recycling.hpp"
+
 namespace rw {
 
 /// A coroutine that starts at once and that another may await. Not thread-safe: whoever resumes it
 /// holds the lock that it runs under.
 class [[nodiscard]] Task {
  public:
-  struct promise_type {
+  struct promise_type : Recycled {
     struct ResumeAwaiter : std::suspend_always {
       static std::coroutine_handle<> await_suspend(
           std::coroutine_handle<promise_type> ended) noexcept {
@@ -40,6 +42,9 @@ class [[nodiscard]] Task {
 
   [[nodiscard]] bool done() const { return !handle_ || handle_.done(); }
 
+  /// For one that has suspended itself, to wait for its owner.
+  void resume() const { handle_.resume(); }
+
   /// Throws what ended it, if anything did.
   void rethrow() const {
     if (handle_ && handle_.promise().exception) std::rethrow_exception(handle_.promise().exception);
@@ -59,7 +64,7 @@ class [[nodiscard]] Task {
 
 /// A coroutine that nobody awaits. It frees itself, and must not throw.
 struct DetachedTask {
-  struct promise_type {
+  struct promise_type : Recycled {
     static DetachedTask get_return_object() { return {}; }
     static std::suspend_never initial_suspend() { return {}; }
     static std::suspend_never final_suspend() noexcept { return {}; }

@@ -4,23 +4,12 @@
 
 namespace rw {
 
-Transport::Section::Section(Transport& transport) : transport_(transport) {
-  transport_.mutex_.lock();
-  ++transport_.depth_;
-}
-
-Transport::Section::~Section() {
-  if (transport_.depth_ == 1) transport_.drain();
-  --transport_.depth_;
-  transport_.mutex_.unlock();
-}
-
 void Transport::drain() {
   std::size_t next = 0;
   while (must_stop_ || next < ready_.size()) {
     if (std::exchange(must_stop_, false)) {
+      if (observer_ != nullptr) observer_->transport_failed();
       stop_plugin();
-      on_failure_();
     } else {
       const std::coroutine_handle<> coroutine = ready_[next++];
       coroutine.resume();
@@ -48,15 +37,15 @@ void Transport::open(const rw_group_info& info) {
   must_stop_ = failed();
 }
 
-void Transport::close(bool has_pending_work) {
-  {
-    const Section section(*this);
-    fail({RW_ERROR_ABORTED,
-          "the communicator was closed with this call pending; wait for work "
-          "before closing its communicator"});
-    // Aborting a group that is idle could cut off what its peers are still receiving.
-    if (!has_pending_work) must_stop_ = false;
-  }
+void Transport::begin_closing(bool has_pending_work) {
+  fail({RW_ERROR_ABORTED,
+        "the communicator was closed with this call pending; wait for work before closing its "
+        "communicator"});
+  // Aborting a group that is idle could cut off what its peers are still receiving.
+  if (!has_pending_work) must_stop_ = false;
+}
+
+void Transport::close() {
   {
     const Section section(*this);
     if (!std::exchange(open_, false)) return;
@@ -68,19 +57,19 @@ void Transport::close(bool has_pending_work) {
 void Transport::fail(const Failure& cause) {
   const Section section(*this);
   if (failed()) return;
-  failure_ = cause;
+  failure_ = observer_ != nullptr ? observer_->root_cause(cause) : cause;
   failed_.store(true, std::memory_order_release);
   must_stop_ = true;
 }
 
-int Transport::progress() {
-  {
-    const Section section(*this);
-    if (open_) plugin().progress(group_);
-  }
-  if (plugin().wake_descriptor == nullptr) return -1;
-  const Section section(*this);
-  return open_ ? plugin().wake_descriptor(group_) : -1;
+bool Transport::progress() {
+  const std::size_t before = requests_;
+  if (open_ && plugin().progress != nullptr) plugin().progress(group_);
+  return requests_ < before;
+}
+
+int Transport::wake_descriptor() {
+  return open_ && plugin().wake_descriptor != nullptr ? plugin().wake_descriptor(group_) : -1;
 }
 
 }  // namespace rw

@@ -151,7 +151,7 @@ std::optional<std::size_t> Work::await_any(std::span<Work* const> works,
     // The wait of another thread may have covered this work, and be completing it just now.
   }
   const nanoseconds limit = timeout.value_or(timeout_of(most_urgent));
-  block_until(any_ended, limit);
+  block_until(any_ended, limit, most_urgent->operations_.front().comm.get());
   if (!timeout && !any_ended()) {
     most_urgent->fail_communicators(timed_out(limit));
     block_until(any_ended, nanoseconds::max());

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <bitset>
+#include <functional>
+#include <thread>
+
+namespace rw {
+
+using CpuSet = std::bitset<1024>;
+
+/// The processors that the calling thread may run on; all of them if that cannot be seen.
+CpuSet allowed_cpus();
+
+/// For each turn of a loop that spins.
+inline void relax_processor() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// Starts a thread that takes none of the host program's signals.
+std::thread start_quiet_thread(const char* name, std::function<void()> body);
+
+}  // namespace rw
