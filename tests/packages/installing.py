@@ -1,4 +1,4 @@
-"""Installs Rankwise in the ways that users do, from copies of the checkout that are then deleted."""
+"""Installs Rankwise as users do, from copies of the checkout that are then deleted."""
 
 import os
 import shutil
