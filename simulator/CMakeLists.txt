@@ -2,7 +2,7 @@ rankwise_internal(rankwise_sim_rank
   SOURCES engine/payload.cpp rank/buffers.cpp rank/marks.cpp rank/plugin.cpp rank/scan.cpp
           rank/sweeps.cpp
   LINKS rankwise_analysis rankwise_platform)
-target_include_directories(rankwise_sim_rank PUBLIC . include)
+target_include_directories(rankwise_sim_rank PUBLIC . include PRIVATE ../backends)
 # Their loops over every byte of a payload need vectorising.
 set_source_files_properties(heap/interpose.cpp rank/scan.cpp PROPERTIES
   COMPILE_OPTIONS -O3)

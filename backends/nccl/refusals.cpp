@@ -1,27 +1,9 @@
 #include "refusals.hpp"
 
+#include "lacks.hpp"
+
 namespace rw::nccl_backend {
 namespace {
-
-bool reduces(rw_op_kind kind) {
-  return kind == RW_OP_REDUCE || kind == RW_OP_ALL_REDUCE || kind == RW_OP_REDUCE_SCATTER ||
-         kind == RW_OP_REDUCE_SCATTER_V;
-}
-
-void vet_reduction(const rw_op& op) {
-  const rw_dtype dtype = op.input.dtype;
-  if (dtype == RW_INT16 || dtype == RW_UINT16) {
-    throw Error(RW_ERROR_UNSUPPORTED, "NCCL cannot reduce 16-bit integers; convert them to int32");
-  }
-  if (dtype == RW_BOOL && op.reduce == RW_XOR) {
-    throw Error(RW_ERROR_UNSUPPORTED, "NCCL has no xor; sum as uint8 and take the lowest bit");
-  }
-  if (dtype != RW_BOOL && op.reduce >= RW_AND) {
-    throw Error(RW_ERROR_UNSUPPORTED,
-                "NCCL has no bitwise reductions of integers; reduce flags as bool, or all_gather "
-                "the values and combine them in a kernel");
-  }
-}
 
 void vet_place(const rw_buffer& buffer, const char* role) {
   if (buffer.count == 0 || buffer.memory == RW_MEMORY_DEVICE) return;
@@ -65,12 +47,7 @@ std::optional<Error> pairing_problem(std::span<const Call> batch, const Group* g
 }  // namespace
 
 void vet(const Group& group, const rw_op& op) {
-  if (reduces(op.kind)) vet_reduction(op);
-  if (op.tag != 0) {
-    throw Error(RW_ERROR_UNSUPPORTED,
-                "NCCL has no tags, and pairs sends and recvs in the order of issue; leave the tag "
-                "at 0, or make a communicator for each with `split`");
-  }
+  if (const char* lack = what_nccl_lacks(op)) throw Error(RW_ERROR_UNSUPPORTED, lack);
   vet_place(op.input, "input");
   vet_place(op.output, "output");
   if (op.kind == RW_OP_ALL_TO_ALL_V && op.input_counts != nullptr && op.output_counts != nullptr &&

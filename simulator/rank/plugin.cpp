@@ -3,6 +3,7 @@
 
 #include "analysis/findings.hpp"
 #include "engine/model.hpp"
+#include "nccl/lacks.hpp"
 #include "rank/caller.hpp"
 
 struct rw_group {
@@ -12,6 +13,7 @@ struct rw_group {
   int world_rank = 0;
   int device = 0;
   rw::sim::Model model{};
+  bool is_pytorchs = false;  // and so has the rules of PyTorch's own NCCL backend
   bool left = false;
 };
 
@@ -121,6 +123,12 @@ void require_acceptable(const rw_group& group, const rw_op& op) {
     refuse(group, op, FindingKind::invalid_argument, RW_ERROR_UNSUPPORTED,
            "{} has no streams; leave the stream null", to_string(group.model));
   }
+  if (on_gpu && !group.is_pytorchs) {
+    if (const char* lack = nccl_backend::what_nccl_lacks(op)) {
+      refuse(group, op, FindingKind::invalid_argument, RW_ERROR_UNSUPPORTED,
+             "{}; if the program is for Gloo or UCX, simulate that model", lack);
+    }
+  }
   const auto is_misplaced = [&](const rw_buffer& buffer) {
     return buffer.memory == (on_gpu ? RW_MEMORY_HOST : RW_MEMORY_DEVICE) && buffer.count > 0;
   };
@@ -190,9 +198,13 @@ rw_error* open(const rw_group_info* info, rw_group** group) {
       if (to_string(model) == info->requested_backend) request.model = model;
     }
     if (caller.appointed) request = *caller.appointed;
-    const rw_group opened{caller.session,         info->owner,
-                          {info->id, info->rank}, request.group.world_rank(info->rank),
-                          info->device,           request.model};
+    const rw_group opened{caller.session,
+                          info->owner,
+                          {info->id, info->rank},
+                          request.group.world_rank(info->rank),
+                          info->device,
+                          request.model,
+                          caller.appointed.has_value()};
     ask(caller, std::move(request));
     *group = new rw_group(opened);
   });

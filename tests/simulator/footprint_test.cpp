@@ -53,7 +53,8 @@ TEST_CASE("memory does not grow with collectives, their arrays and their labels"
 TEST_CASE("memory does not grow with transfers, each with a new tag") {
   check_steady([](Communicator& comm, int step) {
     Floats values(4);
-    const CallOptions options{.tag = static_cast<std::uint32_t>(step)};
+    const bool has_tags = comm.zeros<float>({1}).buffer().c_buffer().memory != RW_MEMORY_DEVICE;
+    const CallOptions options{.tag = has_tags ? static_cast<std::uint32_t>(step) : 0};
     if (comm.rank() == 0) comm.send(values, 1, options).wait();
     if (comm.rank() == 1) comm.recv(values, 0, options).wait();
   });

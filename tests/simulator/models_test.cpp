@@ -88,8 +88,8 @@ TEST_CASE("only on NCCL does a group's first collective block the thread that is
   expect_by_model({"clean", "clean", "clean"}, crossing(true));
 }
 
-TEST_CASE("tags match sends to recvs, except on NCCL, where crossed ones are a finding") {
-  expect_by_model({"label-mismatch 0@A 1@B", "clean", "clean"}, [](Communicator& comm) {
+TEST_CASE("tags match sends to recvs, except on NCCL, which has none") {
+  expect_by_model({"invalid-argument 1@B", "clean", "clean"}, [](Communicator& comm) {
     std::array<Floats, 2> values{Floats{0}, Floats{0}};
     std::array<Work, 2> works;
     for (const std::uint32_t i : {0U, 1U}) {
@@ -103,6 +103,20 @@ TEST_CASE("tags match sends to recvs, except on NCCL, where crossed ones are a f
     for (Work& work : works) work.wait();
     CHECK((values[0][0] == 0 && values[1][0] == 1));
   });
+}
+
+TEST_CASE("the reductions that the NCCL plugin refuses are findings on its model") {
+  const auto reducing = [](DType dtype, ReduceOp op) -> Program {
+    return [=](Communicator& comm) {
+      Array data = comm.zeros(dtype, {4});
+      comm.all_reduce(data, op).wait();  // A
+    };
+  };
+  const std::array<std::string, 3> not_on_nccl{"invalid-argument 0,1@A", "clean", "clean"};
+  expect_by_model(not_on_nccl, reducing(DType::int16, ReduceOp::sum));
+  expect_by_model(not_on_nccl, reducing(DType::int32, ReduceOp::bit_or));
+  expect_by_model(not_on_nccl, reducing(DType::boolean, ReduceOp::bit_xor));
+  expect_by_model({"clean", "clean", "clean"}, reducing(DType::boolean, ReduceOp::bit_or));
 }
 
 TEST_CASE("NCCL takes device memory, and the others host memory") {

@@ -18,6 +18,8 @@ const std::vector numeric_types{DType::boolean, DType::int8,    DType::uint8,   
                                 DType::uint64,  DType::float16, DType::bfloat16, DType::float32,
                                 DType::float64};
 
+sim::Options reducing_any_type(int ranks) { return {.ranks = ranks, .model = sim::Model::gloo}; }
+
 // The simulator's device memory is the host's, so a test can stand in for a kernel.
 template <class T>
 std::span<T> elements(Array& array) {
@@ -35,7 +37,7 @@ void accumulate_unwritten(Communicator& comm) {
 
 TEST_CASE("a never-written array of any type may not be reduced") {
   for (const DType dtype : numeric_types) {
-    expect("uninitialized-data 1@B from A", {.ranks = 2}, [&](Communicator& comm) {
+    expect("uninitialized-data 1@B from A", reducing_any_type(2), [&](Communicator& comm) {
       Array data = comm.empty(dtype, {4});  // A
       if (comm.rank() == 0) data = comm.zeros(dtype, {4});
       comm.all_reduce(data).wait();  // B
@@ -121,7 +123,7 @@ TEST_CASE("the output of a reduce stays never written away from the root") {
 
 TEST_CASE("random bytes are no finding, in any type") {
   std::mt19937_64 random(1);
-  expect("clean", {.ranks = 2}, [&](Communicator& comm) {
+  expect("clean", reducing_any_type(2), [&](Communicator& comm) {
     for (const DType dtype : numeric_types) {
       if (dtype == DType::boolean) continue;
       Array data = comm.empty(dtype, {1 << 17});
@@ -147,7 +149,7 @@ TEST_CASE("NaNs and infinities that the program wrote are no finding") {
 }
 
 TEST_CASE("a buffer filled with any one byte is no finding") {
-  expect("clean", {.ranks = 1}, [&](Communicator& comm) {
+  expect("clean", reducing_any_type(1), [&](Communicator& comm) {
     for (const DType dtype : numeric_types) {
       for (int fill = 0; fill < (dtype == DType::boolean ? 2 : 256); ++fill) {
         Array data = comm.empty(dtype, {16});

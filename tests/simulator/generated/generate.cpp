@@ -124,6 +124,10 @@ class Generator {
   }
 
  private:
+  [[nodiscard]] bool is_on_nccl() const {
+    return program_.options.model == rankwise::sim::Model::nccl;
+  }
+
   void add(const Calls& calls) {
     Step& step = program_.steps.emplace_back();
     step.calls = calls;
@@ -165,8 +169,12 @@ class Generator {
     const std::vector<int>& members = program_.groups[call.group];
     call.dtype = static_cast<DType>(random_.between(RW_BOOL, RW_FLOAT64));
     if (rw::reduces(kind)) {
-      const bool is_float = call.dtype >= DType::float16;
-      call.reduction = static_cast<ReduceOp>(random_.between(RW_SUM, is_float ? RW_AVG : RW_XOR));
+      const bool has_bitwise = call.dtype < DType::float16 && !is_on_nccl();
+      call.reduction =
+          static_cast<ReduceOp>(random_.between(RW_SUM, has_bitwise ? RW_XOR : RW_AVG));
+      if (is_on_nccl() && (call.dtype == DType::int16 || call.dtype == DType::uint16)) {
+        call.dtype = DType::int32;
+      }
       if (call.dtype == DType::boolean && call.reduction == ReduceOp::avg) call.reduction = {};
     }
     if (rw::is_rooted(kind)) call.peer = random_.below(members.size());
@@ -239,7 +247,7 @@ class Generator {
     send.has_output = false;
     recv.kind = RW_OP_RECV;
     recv.peer = from;
-    send.tag = recv.tag = random_.below(3);
+    send.tag = recv.tag = is_on_nccl() ? 0 : random_.below(3);
     send.input = recv.output = values(send, length(), 1);
     return {recv, send};
   }
