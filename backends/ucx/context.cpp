@@ -40,6 +40,13 @@ Context create_context(const std::string& interface) {
                                                                           ucp.config_release);
   // Endpoints that survive a peer's death would otherwise shun shared memory.
   prefer(config, "MM_ERROR_HANDLING", "y");
+  // System V segments serve as well, and /dev/shm is often small: each worker would take 4 MiB.
+  prefer(config, "TLS", "^posix");
+  // UCX 1.22 crashes if the room in /dev/shm falls below this while it sets a worker up. 1.13
+  // would warn of the name.
+  if (!std::string_view(ucp.get_version_string()).starts_with("1.13.")) {
+    prefer(config, "POSIX_SHM_MIN_SIZE", "0");
+  }
   // For the deaths that nothing else reports.
   prefer(config, "KEEPALIVE_INTERVAL", "2s");
   if (!interface.empty()) prefer(config, "NET_DEVICES", interface);

@@ -126,7 +126,8 @@ void Mesh::create_worker(const char* interface) {
   context_ = context_on(interface == nullptr ? "" : interface);
   const Complaints complaints;
   const auto check = [&](ucs_status_t status) {
-    if (status == UCS_ERR_NO_MEMORY || status == UCS_ERR_SHMEM_SEGMENT) {
+    if (status == UCS_ERR_NO_MEMORY || status == UCS_ERR_SHMEM_SEGMENT ||
+        status == UCS_ERR_NO_RESOURCE) {
       complaints.check(status, "UCX cannot get shared memory for its queues", shared_memory_remedy);
     }
     complaints.check(status, "UCX cannot open its transports",

@@ -10,8 +10,8 @@
 namespace rw::ucx_backend {
 
 inline constexpr const char* shared_memory_remedy =
-    "free or enlarge /dev/shm (in Docker, --shm-size) and the System V limits (kernel.shmall, "
-    "shmmax, shmmni), or set UCX_TLS=tcp";
+    "raise the System V limits (kernel.shmall, shmmax, shmmni); if UCX_TLS is set, also free or "
+    "enlarge /dev/shm (in Docker, --shm-size); or do without shared memory, with UCX_TLS=tcp";
 
 /// Zeroed memory that UCX has allocated, as shared memory if it could. The kernel frees it when the
 /// last process that maps it ends.

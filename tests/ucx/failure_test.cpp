@@ -111,20 +111,27 @@ TEST_CASE("when shared memory runs out, every rank says so and none is left behi
     MESSAGE("skipped: this user cannot make mount and IPC namespaces with `unshare`");
     return;
   }
-  const auto check_refused = [](const test::Outcome& outcome) {
-    INFO(outcome);
-    CHECK(outcome.says("process 0 failed"));
-    CHECK(outcome.says("process 1 failed"));
-    CHECK(outcome.says("free or enlarge /dev/shm"));
-    CHECK(outcome.says("0 files and 0 segments"));
-  };
-  const std::string fill = "fallocate -l 64m /dev/shm/filler";
-  check_refused(sum_after(fill + "; echo 1 > /proc/sys/kernel/shmmax"));
-  // Later versions of UCX make do with System V segments.
-  const test::Outcome outcome = sum_after(fill);
-  if (!outcome.says("the sum is 2")) return check_refused(outcome);
-  CHECK_FALSE(outcome.says("status"));
-  CHECK(outcome.says("0 files and 0 segments"));
+  // From almost no room, through room for UCX's queues but not the core's regions, to enough.
+  for (const int kibibytes : {500, 9000, 17000}) {
+    const std::string room = std::to_string(kibibytes);
+    for (const std::string& preparation :
+         {"export UCX_TLS=posix,tcp; fallocate -l $((65536 - " + room + "))k /dev/shm/filler",
+          "echo $((" + room + " * 1024 / $(getconf PAGESIZE))) > /proc/sys/kernel/shmall"}) {
+      const test::Outcome outcome = sum_after(preparation);
+      INFO(preparation, ": ", outcome);
+      CHECK(outcome.says("0 files and 0 segments"));
+      if (kibibytes > 500 && !outcome.says("status")) {
+        CHECK(outcome.says("the sum is 2"));
+        continue;
+      }
+      CHECK(outcome.says("process 0 failed"));
+      CHECK(outcome.says("process 1 failed"));
+      CHECK(outcome.says("raise the System V limits"));
+      CHECK(outcome.says("enlarge /dev/shm"));
+    }
+  }
+  // By default /dev/shm is not used.
+  CHECK(sum_after("fallocate -l 64m /dev/shm/filler").says("the sum is 2"));
 }
 
 TEST_CASE("every survivor names a peer that is killed in a collective, and its memory is freed") {
