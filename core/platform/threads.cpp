@@ -109,4 +109,19 @@ bool threads_wait_for_others(int pid, const ThreadFilter& counts) {
   return true;
 }
 
+bool thread_polls_descriptors(int pid, int thread) {
+  switch (system_call_of(threads_of(pid) / std::to_string(thread)).number) {
+#ifdef SYS_poll
+    case SYS_poll:
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+    case SYS_ppoll:
+    case SYS_pselect6:
+      return true;
+    default:
+      return false;
+  }
+}
+
 }  // namespace rw

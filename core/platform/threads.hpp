@@ -21,4 +21,7 @@ bool threads_are_parked(int pid, const ThreadFilter& counts);
 /// Whether they all wait with no time limit, for a thread, a child, a signal or input.
 bool threads_wait_for_others(int pid, const ThreadFilter& counts);
 
+/// Whether a thread sleeps in an event loop, with or without a time limit.
+bool thread_polls_descriptors(int pid, int thread);
+
 }  // namespace rw

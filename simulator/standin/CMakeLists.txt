@@ -10,6 +10,7 @@ function(standin_library target name)
 endfunction()
 
 standin_library(rankwise_standin_link librankwise_standin.so client/link.c)
+target_include_directories(rankwise_standin_link PRIVATE ..)
 target_link_libraries(rankwise_standin_link PRIVATE Threads::Threads)
 if(RANKWISE_BACKTRACE_HEADER AND RANKWISE_BACKTRACE_LIBRARY)
   target_compile_definitions(rankwise_standin_link PRIVATE

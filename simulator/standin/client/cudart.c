@@ -83,6 +83,19 @@ ALLOCATE(cudaMallocManaged)
 RELEASE(cudaFree)
 RELEASE(cudaFreeHost)
 
+/* ---- Copies, which may carry never-written memory to a device ---- */
+
+#define COPY(name)                                                                       \
+  STANDIN_EXPORT int name(word to, word from, word bytes, word direction, word stream) { \
+    rankwise_standin_describe_heap(from, bytes);                                         \
+    return CALL_HUB(#name, to, from, bytes, direction, stream);                          \
+  }
+
+COPY(cudaMemcpy)
+COPY(cudaMemcpy_ptds)
+COPY(cudaMemcpyAsync)
+COPY(cudaMemcpyAsync_ptsz)
+
 /* ---- What nvcc's start-up code calls, whether or not a kernel is ever launched ---- */
 
 STANDIN_EXPORT void** __cudaRegisterFatBinary(void) {

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,8 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+#include "heap/tracker.h"
 
 #ifdef RANKWISE_BACKTRACE_HEADER
 #include RANKWISE_BACKTRACE_HEADER
@@ -29,19 +32,27 @@ static pthread_key_t thread_end;
 static int lifeline = -1;
 static pid_t owner; /* of the lifeline; in a fresh child, its parent */
 static bool wants_lines;
+static atomic_bool has_described[UINT16_MAX + 1]; /* by stamp */
+
+extern const rw_heap_tracker rankwise_heap_tracker __attribute__((weak, visibility("default")));
+
+static bool is_programs_own(const char* file) {
+  return *file != '\0' && strstr(file, "/cuda_runtime.h") == NULL &&
+         strstr(file, "/include/c++/") == NULL;
+}
 
 #ifdef RANKWISE_BACKTRACE_HEADER
 static void ignore_error(void* found, const char* message, int number) {
   (void)found, (void)message, (void)number;
 }
 
-/* Called for each inlined function from the innermost out. CUDA's headers wrap many calls. */
+/* Called for each inlined function, from the innermost out. */
 static int take_line(void* found, uintptr_t address, const char* file, int number,
                      const char* function) {
   (void)address, (void)function;
   if (file == NULL) return 0;
   *(source_line*)found = (source_line){file, number};
-  return strstr(file, "/cuda_runtime.h") == NULL;
+  return is_programs_own(file);
 }
 
 static struct backtrace_state* debug_information;
@@ -92,7 +103,8 @@ static void put_text(FILE* message, const char* text) {
 }
 
 static void put_environment(FILE* message) {
-  static const char* const wanted[] = {"CUDA_", "NCCL_", "RANK", "GROUP_RANK="};
+  static const char* const wanted[] = {"CUDA_",       "NCCL_",     "RANK",
+                                       "GROUP_RANK=", "PMI_RANK=", "PMIX_RANK="};
   for (char** entry = environ; entry != NULL && *entry != NULL; ++entry) {
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted; ++i) {
       if (starts_with(*entry, wanted[i])) put_text(message, *entry);
@@ -157,6 +169,7 @@ static void leave_to_parent(void) {
   close(lifeline);
   close(self.socket);
   lifeline = self.socket = self.device = -1;
+  memset(has_described, 0, sizeof has_described);
 }
 
 /* Only its parent could tell otherwise. */
@@ -194,4 +207,18 @@ int rankwise_standin_call(const char* name, const void* return_address,
   self.device = answer.device;
   errno = error_before;
   return answer.result;
+}
+
+void rankwise_standin_describe_heap(word begin, word bytes) {
+  if (&rankwise_heap_tracker == NULL || begin >= STANDIN_DEVICE_BASE || bytes == 0) return;
+  const uint16_t stamp = rankwise_heap_tracker.stamp_at(begin, begin + bytes);
+  if (stamp == 0 || has_described[stamp]) return;
+  if (self.socket < 0) connect_thread();
+  const uintptr_t* frames = rankwise_heap_tracker.frames_of(stamp);
+  source_line line = nowhere;
+  for (int i = 0; i < RW_HEAP_FRAMES && frames[i] != 0 && !is_programs_own(line.file); ++i) {
+    line = line_at((const void*)frames[i]);
+  }
+  ask(self.socket, "heap", line, (word[STANDIN_WORDS]){stamp});
+  has_described[stamp] = true;
 }

@@ -22,6 +22,9 @@ STANDIN_EXPORT standin_thread* rankwise_standin_thread(void);
 STANDIN_EXPORT int rankwise_standin_call(const char* name, const void* return_address,
                                          const word words[STANDIN_WORDS]);
 
+/* Tells the hub which malloc or new these bytes are from, so that it knows their fill. */
+STANDIN_EXPORT void rankwise_standin_describe_heap(word begin, word bytes);
+
 #define CALL_HUB(name, ...) \
   rankwise_standin_call(name, __builtin_return_address(0), (word[STANDIN_WORDS]){__VA_ARGS__})
 

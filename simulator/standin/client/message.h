@@ -2,9 +2,10 @@
  * words of its arguments, and the hub reads and writes whatever those point to. Each message
  * follows its length, a uint64_t.
  *
- * Three names are the link's own. A process opens a connection that lasts as long as it does with
+ * A few names are the link's own. A process opens a connection that lasts as long as it does with
  * "process" (its id, and that of a parent which had used the libraries), and sends "exit" (its
- * status) there. Each thread opens another with "thread" (the process's id and its own). */
+ * status) there. Each thread opens another with "thread" (the process's id and its own).
+ * There "heap" gives the line that a stamp of the heap's tracker stands for. */
 #ifndef RANKWISE_STANDIN_MESSAGE_H
 #define RANKWISE_STANDIN_MESSAGE_H
 

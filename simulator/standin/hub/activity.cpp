@@ -11,24 +11,45 @@ constexpr auto patience_if_all_wait = 1s;
 // A launcher that polls its children cannot be told from one that sleeps before it starts the next.
 constexpr auto patience_if_launchers_poll = 10s;
 
-std::set<int> threads_in_calls(const Machine& machine, int pid) {
-  std::set<int> threads;
-  for (const Caller& caller : machine.callers) {
-    if (caller.process.pid == pid && caller.is_in_call) threads.insert(caller.thread_id);
+/// The threads of a process.
+class Threads {
+ public:
+  Threads(const Machine& machine, int pid) : pid_(pid) {
+    for (const Caller& caller : machine.callers) {
+      if (caller.process.pid != pid) continue;
+      (caller.is_in_call ? in_calls_ : between_calls_).insert(caller.thread_id);
+      uses_mpi_ = caller.process.uses_mpi;
+    }
   }
-  return threads;
-}
 
-bool is_parked(int pid, const std::set<int>& in_calls) {
-  if (in_calls.empty()) return false;
-  return thread_count(pid) == in_calls.size() ||
-         threads_are_parked(pid, [&](int thread) { return !in_calls.contains(thread); });
-}
+  [[nodiscard]] bool are_parked() const {
+    if (in_calls_.empty()) return false;
+    return thread_count(pid_) == in_calls_.size() || threads_are_parked(pid_, others());
+  }
+
+  [[nodiscard]] bool wait_for_others() const { return threads_wait_for_others(pid_, others()); }
+
+ private:
+  // MPI keeps threads of its own in event loops.
+  [[nodiscard]] bool is_of_mpi(int thread) const {
+    return uses_mpi_ && thread != pid_ && !between_calls_.contains(thread) &&
+           thread_polls_descriptors(pid_, thread);
+  }
+
+  [[nodiscard]] ThreadFilter others() const {
+    return [this](int thread) { return !in_calls_.contains(thread) && !is_of_mpi(thread); };
+  }
+
+  int pid_;
+  std::set<int> in_calls_;
+  std::set<int> between_calls_;
+  bool uses_mpi_ = false;
+};
 
 }  // namespace
 
 bool may_run(const Machine& machine, const Process& process) {
-  return !is_parked(process.pid, threads_in_calls(machine, process.pid));
+  return !Threads(machine, process.pid).are_parked();
 }
 
 std::optional<std::chrono::seconds> patience_with(const Machine& machine,
@@ -42,10 +63,9 @@ std::optional<std::chrono::seconds> patience_with(const Machine& machine,
   std::chrono::seconds patience = 0s;
   for (const ProcessEntry& entry : descendants) {
     if (entry.has_ended && users.contains(entry.pid)) return std::nullopt;  // news is on its way
-    const std::set<int> in_calls = threads_in_calls(machine, entry.pid);
-    if (entry.has_ended || is_parked(entry.pid, in_calls)) continue;
-    if (threads_wait_for_others(entry.pid,
-                                [&](int thread) { return !in_calls.contains(thread); })) {
+    const Threads threads(machine, entry.pid);
+    if (entry.has_ended || threads.are_parked()) continue;
+    if (threads.wait_for_others()) {
       patience = std::max(patience, patience_if_all_wait);
     } else if (parents.contains(entry.pid) && !users.contains(entry.pid)) {
       patience = patience_if_launchers_poll;

@@ -19,13 +19,12 @@ const char* help_for(const Finding& finding) {
   switch (finding.kind) {
     case FindingKind::deadlock:
       if (!mentions(finding.help, "Batch")) return nullptr;
-      return mentions(finding.help, "has yet to make")
-                 ? "a thread blocks on a call whose other side it has yet to make; put the calls "
-                   "for all its devices between ncclGroupStart and ncclGroupEnd"
-                 : "make every rank issue its calls in one order, across communicators too, and "
-                   "put "
-                   "sends and recvs that depend on each other between ncclGroupStart and "
-                   "ncclGroupEnd";
+      return finding.ranks.size() == 1
+                 ? "no thread goes on to make the other side of this call; one that drives several "
+                   "devices must put their calls between ncclGroupStart and ncclGroupEnd"
+                 : "make every rank issue its calls in one order, across communicators too; put "
+                   "sends and recvs that depend on each other, and one thread's calls for several "
+                   "devices, between ncclGroupStart and ncclGroupEnd";
     case FindingKind::count_mismatch:
       return is_transfer ? nullptr
                          : "pass the same count on every rank; for unequal lengths, pad to the "
@@ -35,6 +34,7 @@ const char* help_for(const Finding& finding) {
     case FindingKind::group_mismatch:
       return "give every caller the same number of ranks, and a rank of its own";
     case FindingKind::device_mismatch:
+      if (mentions(finding.message, "host memory")) return "allocate the buffer with cudaMalloc";
       return "call cudaSetDevice with the rank's own device before making its communicator, its "
              "streams and events, and its buffers";
     case FindingKind::unmatched_p2p:
@@ -45,6 +45,7 @@ const char* help_for(const Finding& finding) {
       return "write every element before the call, with cudaMemset or cudaMemcpy";
     case FindingKind::read_before_wait:
     case FindingKind::write_in_flight:
+      if (finding.calls.size() == 1) return "synchronize the stream before reusing pinned memory";
       return "put the calls on one stream, order their streams with an event, or synchronize the "
              "first one's stream in between";
     case FindingKind::rank_failed:
@@ -61,6 +62,9 @@ const char* help_for(const Finding& finding) {
 
 void use_nccl_help(Finding& finding) {
   if (const char* help = help_for(finding)) finding.help = help;
+  for (Finding::Call& call : finding.calls) {
+    if (call.op.starts_with("cuda")) call.detail.clear();  // to the engine it was a broadcast
+  }
   constexpr std::string_view batch = "in one batch";
   if (const std::size_t at = finding.message.find(batch); at != std::string::npos) {
     finding.message.replace(at, batch.size(), "in one group");

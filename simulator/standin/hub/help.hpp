@@ -4,7 +4,7 @@
 
 namespace rw::standin {
 
-/// Replaces advice that names Rankwise's calls by advice for a program that calls NCCL.
+/// Words a finding for a program that calls NCCL, and knows nothing of Rankwise's calls.
 void use_nccl_help(rankwise::Finding& finding);
 
 }  // namespace rw::standin

@@ -20,7 +20,7 @@ std::string in_front_of_variable(const std::string& value, const char* name) {
 
 // Preloading wins over any path that a program has built in, and a link gives it one with no
 // spaces.
-Environment variables_for(const sim::Listener& listener, bool wants_lines) {
+Environment variables_for(const sim::Listener& listener, bool explains) {
   const std::string folder =
       library_folder(reinterpret_cast<const void*>(&rw_version)) + "/rankwise/standin";
   const std::string link = listener.folder() + "/standin";
@@ -34,11 +34,13 @@ Environment variables_for(const sim::Listener& listener, bool wants_lines) {
     }
     preloaded += fmt::format("{}{}/{}", preloaded.empty() ? "" : ":", link, name);
   }
+  const std::string tracker = link + "/../librankwise_heap.so";
+  if (explains && fs::exists(tracker, error)) preloaded = tracker + ":" + preloaded;
   Environment variables{
       {settings::standin_socket.name, listener.path()},
       {"LD_PRELOAD", in_front_of_variable(preloaded, "LD_PRELOAD")},
       {"ASAN_OPTIONS", in_front_of_variable("verify_asan_link_order=0", "ASAN_OPTIONS")}};
-  if (wants_lines) variables.emplace_back(settings::standin_lines.name, "1");
+  if (explains) variables.emplace_back(settings::standin_lines.name, "1");
   return variables;
 }
 
@@ -73,9 +75,9 @@ Invocation parse(std::string_view message) {
 
 }  // namespace
 
-Hub::Hub(const sim::Options& options, bool wants_lines)
+Hub::Hub(const sim::Options& options, bool explains)
     : machine_(options, Setup::from_environment()),
-      variables_(variables_for(listener_, wants_lines)) {}
+      variables_(variables_for(listener_, explains)) {}
 
 std::span<pollfd> Hub::descriptors(int other) {
   polled_.assign(1, {listener_.descriptor(), POLLIN, 0});
@@ -112,6 +114,10 @@ bool Hub::has_mail() {
 void Hub::receive(Connection& connection, const std::string& message) {
   const Invocation invocation = parse(message);
   connection.awaits_answer = true;
+  if (connection.caller != nullptr && invocation.name == "heap") {
+    const auto stamp = static_cast<sim::Stamp>(invocation.words[0]);
+    return connection.process->memory.heap().add(stamp, invocation.site);
+  }
   if (connection.caller != nullptr) return machine_.invoke(*connection.caller, invocation);
   if (invocation.name == "process") return greet_process(connection, invocation);
   if (invocation.name == "thread") return greet_thread(connection, invocation);

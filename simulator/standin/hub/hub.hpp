@@ -20,8 +20,9 @@ class Hub {
     std::optional<int> wait_status;
   };
 
+  /// With `explains`, calls come with their lines and the heap is tracked.
   /// Throws a `Failure` for bad options or settings, or if the libraries are missing.
-  Hub(const sim::Options& options, bool wants_lines);
+  Hub(const sim::Options& options, bool explains);
 
   /// Puts the stand-ins in place of the real libraries.
   [[nodiscard]] const Environment& variables() const { return variables_; }

@@ -55,8 +55,10 @@ class Simulation {
     while (!is_over(exchange())) {
     }
     sim::Report report = judge(machine_, ending_);
+    // Blocked ranks flush their files and exit, and what their launcher says of that would bury the
+    // report. The supervisor kills what is left.
+    supervisor_.mute();
     hub_.hang_up();
-    // Blocked ranks flush their files and exit. The supervisor kills what is left.
     for (const auto deadline = Clock::now() + 200ms;
          supervisor_.running() > 0 && Clock::now() < deadline;) {
       supervisor_.poll({}, 5ms);
@@ -147,9 +149,11 @@ class Simulation {
       still_since_.reset();
       return false;
     }
-    if (is_stopping() || machine_.engine.reached_stop_after()) return *patience <= 1s;
+    // Once there is a communicator, its launcher has started all that it will.
+    const bool all_have_come = *patience <= 1s || !machine_.ranks.empty();
+    if (is_stopping() || machine_.engine.reached_stop_after()) return all_have_come;
     if (hub_.cut_queries(now)) return has_only_polled(now);
-    if (has_hang(machine_)) return *patience <= 1s;
+    if (has_hang(machine_)) return all_have_come;
     if (!still_since_) still_since_ = now;
     ending_.none_will_come = now - *still_since_ >= *patience && has_gathering(machine_);
     return ending_.none_will_come;

@@ -1,6 +1,5 @@
 #include "standin/hub/verdict.hpp"
 
-#include "engine/hangs.hpp"
 #include "standin/hub/activity.hpp"
 #include "standin/hub/help.hpp"
 #include "standin/machine/calls.hpp"
@@ -62,16 +61,37 @@ std::vector<Finding::Call> whereabouts(const Machine& machine) {
   for (const Caller& caller : machine.callers) {
     if (!caller.is_in_call) continue;
     const char* state = caller.is_stopped ? "stopped" : caller.asking_since ? "polls" : "waits";
-    rows.push_back(row(rank_of(caller), caller.call, caller.site, state));
+    const char* call =
+        std::string_view(caller.call).starts_with("__") ? "nvcc's code" : caller.call;
+    rows.push_back(row(rank_of(caller), call, caller.site, state));
     waiting.insert(&caller.process);
   }
   for (const Process& process : machine.processes) {
-    if (!process.has_ranks || waiting.contains(&process)) continue;
-    rows.push_back(sim::last_seen(process.engine, process.has_ended ? "ended" : "running"));
+    if (waiting.contains(&process)) continue;
+    add_last_seen(process, process.has_ended ? "ended" : "running", rows);
   }
   std::ranges::stable_sort(rows, {}, &Finding::Call::ranks);
   fold(rows);
   return rows;
+}
+
+// The engine knows a process's last call, which may be a copy, or another of its ranks'.
+void correct_last_calls(const Machine& machine, Finding& finding) {
+  std::vector<Finding::Call> rows;
+  for (const Finding::Call& call : finding.calls) {
+    std::vector<Finding::Call> known;
+    if (call.op == "ended" || call.op == "failed" || call.op == "left the group") {
+      for (const Process& process : machine.processes) add_last_seen(process, call.op, known);
+    }
+    std::erase_if(known, [&](const Finding::Call& one) {
+      return !std::ranges::binary_search(call.ranks, one.ranks.front());
+    });
+    std::ranges::sort(known, {}, &Finding::Call::ranks);
+    if (known.empty()) known.push_back(call);
+    rows.insert(rows.end(), known.begin(), known.end());
+  }
+  finding.calls = std::move(rows);
+  fold(finding.calls);
 }
 
 // Why a run with no error is still not known to be clean; empty if it is.
@@ -122,13 +142,13 @@ sim::Report judge(Machine& machine, const Ending& ending) {
       ending.none_will_come ? "the program hangs, which was waived" : "";
   sim::Report report =
       machine.engine.finish(judge_of_processes(machine), doubt.empty() ? waived_hang : doubt);
-  report.ranks = static_cast<int>(machine.ranks.size());
+  report.ranks = std::max(static_cast<int>(machine.ranks.size()), machine.most_ranks);
   report.repeatable = !ending.was_cut_short && ending.limit.empty();
   if (report.verdict == Verdict::inconclusive) report.waiting = whereabouts(machine);
   if (report.verdict == Verdict::bug && !machine.obstacles.empty()) report.notes.push_back(doubt);
   for (Finding& finding : report.findings) {
+    correct_last_calls(machine, finding);
     use_nccl_help(finding);
-    report.ranks = std::max(report.ranks, finding.ranks.empty() ? 0 : finding.ranks.back() + 1);
   }
   if (machine.lacks_lines && (report.verdict != Verdict::clean || !report.findings.empty())) {
     report.notes.emplace_back("some calls have no file and line; compile the program with -g");

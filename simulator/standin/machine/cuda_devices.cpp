@@ -63,11 +63,10 @@ void start_runtime(Caller& caller) {
   }
   const std::vector<int> visible = visible_devices(process);
   if (visible.empty()) throw Refusal(cudaErrorNoDevice, "CUDA_VISIBLE_DEVICES leaves no device");
-  const bool is_one_of_many = process.environment.contains("RANK");
   for (const int physical : visible) {
     Device& device = process.devices.emplace_back();
     device.physical = physical;
-    device.rank = is_one_of_many ? process.engine.first_rank : physical;
+    device.rank = process.is_numbered ? process.engine.first_rank : physical;
     device.default_stream = make_stream(caller, static_cast<int>(process.devices.size()) - 1, true);
   }
   process.uses_cuda = true;

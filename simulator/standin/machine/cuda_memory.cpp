@@ -235,6 +235,25 @@ void fill_async(Caller& caller, Address to, int value, std::size_t bytes, Handle
   run(caller, fill_task(caller, to, value, bytes, stream), false);
 }
 
+int device_for_ordered_memory(Caller& caller, Handle handle) {
+  const Stream& stream = caller.process.streams.at(resolve_stream(caller, handle));
+  if (stream.capture) throw Uncovered{"allocations as nodes of a graph"};
+  return stream.device;
+}
+
+void allocate_async(Caller& caller, Pointer<Address> pointer, std::size_t bytes, Handle stream) {
+  take_device_memory(caller, pointer, bytes, device_for_ordered_memory(caller, stream));
+}
+
+// To the engine this writes the memory, so every use of it must be ordered before.
+void free_async(Caller& caller, Address address, Handle stream) {
+  device_for_ordered_memory(caller, stream);
+  if (address == 0) return;
+  const Range range = allocation_to_free(caller, address, {Kind::device}).range;
+  run(caller, task_on(caller, stream, {}, range), false);
+  release_memory(caller.machine, caller.process, address);
+}
+
 }  // namespace
 
 void allocate_on_device(Caller& caller, Pointer<Address> pointer, std::size_t bytes) {
@@ -263,6 +282,8 @@ void cover_memory(CallTable& table) {
   cover<allocate_on_host<Kind::pinned>>(table, "cudaMallocHost");
   cover<allocate_on_host<Kind::pinned>>(table, "cudaHostAlloc");
   cover<free_on_device>(table, "cudaFree");
+  cover<allocate_async>(table, "cudaMallocAsync");
+  cover<free_async>(table, "cudaFreeAsync");
   cover<free_pinned>(table, "cudaFreeHost");
   cover<register_host>(table, "cudaHostRegister");
   cover<unregister_host>(table, "cudaHostUnregister");

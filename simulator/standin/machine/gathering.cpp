@@ -1,6 +1,5 @@
 // Ranks meet to make communicators. The engine learns of one only then, since until a rank arrives
 // nothing says which process will be it.
-#include "engine/hangs.hpp"
 #include "standin/machine/calls.hpp"
 
 namespace rw::standin {
@@ -155,8 +154,7 @@ Finding explain(const Machine& machine, const Gathering& gathering) {
   for (const Process& process : machine.processes) {
     if (present.contains(&process) || !process.uses_cuda) continue;
     is_alone = false;
-    if (!process.has_ranks) continue;
-    rows.push_back(sim::last_seen(process.engine, process.has_ended ? "ended" : "blocked"));
+    add_last_seen(process, process.has_ended ? "ended" : "blocked", rows);
   }
   is_alone = is_alone && gathering.size() == 1 && first.comm->process->devices.size() > 1 &&
              machine.gatherings.size() == 1;
@@ -181,8 +179,9 @@ void arrive(Caller& caller, Arrival arrival) {
   Machine& machine = caller.machine;
   const std::string point = arrival.meeting_point;
   Gathering& gathering = machine.gatherings[point];
-  caller.process.engine.last_call = arrival.call;
-  caller.process.engine.last_site = arrival.site;
+  device_of(arrival).last_call = arrival.call;
+  device_of(arrival).last_site = arrival.site;
+  machine.most_ranks = std::max(machine.most_ranks, arrival.places);
   if (!gathering.empty() &&
       (gathering.begin()->second.places != arrival.places || gathering.contains(arrival.place))) {
     refuse_conflict(machine, gathering, arrival);

@@ -58,6 +58,15 @@ int rank_of(const Caller& caller) {
   return device < process.devices.size() ? process.devices[device].rank : process.engine.first_rank;
 }
 
+void add_last_seen(const Process& process, std::string_view state,
+                   std::vector<Finding::Call>& rows) {
+  for (const Device& device : process.devices) {
+    if (!device.has_rank) continue;
+    rows.push_back(
+        row(device.rank, state, device.last_site, fmt::format("after this {}", device.last_call)));
+  }
+}
+
 Machine::Machine(const sim::Options& options, const Setup& pretence)
     : setup(pretence), engine(options, {}) {}
 
@@ -73,7 +82,12 @@ Process& Machine::add_process(int pid, int parent, const Invocation& hello) {
         std::clamp<std::int64_t>(parse_integer(process.variable(name)).value_or(0), 0, 1 << 16));
   };
   process.engine.node = number_in("GROUP_RANK");
-  process.engine.first_rank = number_in("RANK");
+  for (const char* name : {"RANK", "PMI_RANK", "PMIX_RANK"}) {
+    if (!process.environment.contains(name)) continue;
+    process.engine.first_rank = number_in(name);
+    process.is_numbered = true;
+    process.uses_mpi = name != std::string_view("RANK");
+  }
   return process;
 }
 

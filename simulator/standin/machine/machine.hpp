@@ -56,6 +56,7 @@ class Machine {
   std::map<std::string, std::map<int, Arrival>> gatherings;   // by meeting point and place
   std::set<std::string> used_ids;
   std::set<int> ranks;  // those that devices have been given
+  int most_ranks = 0;   // that a communicator was asked to have
   bool lacks_lines = false;
   /// The first thing that could not be followed, by its caller's rank.
   std::map<int, std::string> obstacles;
@@ -74,5 +75,9 @@ class Machine {
 
 /// The rank that a report gives the caller's present call.
 int rank_of(const Caller& caller);
+
+/// Adds a row for each rank of the process, at its last call to NCCL.
+void add_last_seen(const Process& process, std::string_view state,
+                   std::vector<Finding::Call>& rows);
 
 }  // namespace rw::standin

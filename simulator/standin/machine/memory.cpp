@@ -147,7 +147,8 @@ void Memory::write(Range range, const Payload& source, std::uint64_t offset) {
   }
   Allocation* allocation = find_to_change(range.begin);
   if (allocation == nullptr) return;
-  std::ranges::copy(bytes, allocation->bytes.get() + (range.begin - allocation->range.begin));
+  std::memcpy(allocation->bytes.get() + (range.begin - allocation->range.begin), bytes.data(),
+              bytes.size());
   erase_marks(allocation->unwritten, range);
   for (const sim::Mark& mark : source.marks_in(offset, range.size())) {
     const Address start = range.begin + mark.offset;
@@ -158,7 +159,7 @@ void Memory::write(Range range, const Payload& source, std::uint64_t offset) {
 bool Memory::holds(Range range, const Payload& expected) const {
   std::vector<std::byte> present(range.size());
   return read_process_memory(pid_, range.begin, present) &&
-         std::ranges::equal(present, expected.bytes);
+         std::memcmp(present.data(), expected.bytes.data(), present.size()) == 0;
 }
 
 void Memory::get(Address address, void* to, std::size_t bytes) const {

@@ -31,10 +31,27 @@ struct Allocation {
   std::map<Address, sim::Mark> unwritten{};  // by `offset`, which is an address here
 };
 
+/// The lines at which a process calls malloc and new, as far as it has told of them.
+class HeapLines final : public sim::HeapView {
+ public:
+  void add(sim::Stamp stamp, rw_site site) { sites_[stamp] = site; }
+
+  [[nodiscard]] std::optional<sim::Stamp> stamp_at(Range) const override { return std::nullopt; }
+  [[nodiscard]] bool has_stamp(sim::Stamp stamp) const override { return sites_.contains(stamp); }
+  rw_site site_of(sim::Stamp stamp) override { return sites_.at(stamp); }
+
+ private:
+  std::map<sim::Stamp, rw_site> sites_;
+};
+
 /// A process's memory as its devices see it, with what the host has waited for and nothing more.
 class Memory {
  public:
   explicit Memory(int pid) : pid_(pid) {}
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+
+  HeapLines& heap() { return heap_; }
 
   static bool is_device_address(Address address) { return address >= STANDIN_DEVICE_BASE; }
 
@@ -71,7 +88,8 @@ class Memory {
   int pid_;
   Address next_ = STANDIN_DEVICE_BASE;
   std::map<Address, Allocation> allocations_;
-  sim::MarkTable stamps_{0, nullptr};
+  HeapLines heap_;
+  sim::MarkTable stamps_{0, &heap_};
 };
 
 }  // namespace rw::standin

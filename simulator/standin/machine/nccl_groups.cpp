@@ -50,9 +50,36 @@ void require_still_valid(Caller& caller, const std::vector<Task>& tasks) {
   }
 }
 
+// It has got this far only as NCCL had no need to connect.
+void warn_of_ungrouped_calls(Caller& caller, const std::vector<Task>& tasks) {
+  const std::uint64_t launch = caller.machine.new_number();
+  for (const Task& task : tasks) {
+    if (is_transfer(task.call.kind)) continue;
+    std::vector<Clique::Seat>& seats = task.comm->clique->seats;
+    Clique::Seat& own = seats[static_cast<std::size_t>(task.comm->rank)];
+    own = {false, own.collectives + 1, caller.number, launch};
+    const auto came_apart = [&](const Clique::Seat& other) {
+      return other.collectives == own.collectives && other.caller == own.caller &&
+             other.launch != launch;
+    };
+    if (std::ranges::none_of(seats, came_apart)) continue;
+    Finding finding = make_finding(
+        FindingKind::deadlock,
+        fmt::format("one thread calls {} for several ranks, outside a group", task.call.name()),
+        {row(caller.process.device(task.device).rank, task.call)});
+    finding.severity = Severity::warning;
+    finding.notes.emplace_back(
+        "NCCL may block in any such call until the others are made, as it does when a new size "
+        "needs new connections");
+    finding.help = "put the calls for all the devices between ncclGroupStart and ncclGroupEnd";
+    caller.machine.complain(caller, std::move(finding));
+  }
+}
+
 void communicate(Caller& caller, OpenGroup& group, bool blocks) {
   require_still_valid(caller, group.tasks);
   require_one_capture_each(caller, group.tasks);
+  if (blocks) warn_of_ungrouped_calls(caller, group.tasks);
   enqueue(caller, std::move(group.tasks), blocks);
   caller.then = [comms = std::move(group.comms)] {
     for (const CommPtr& comm : comms) {

@@ -128,6 +128,8 @@ struct Device {
 
   int rank = 0;  // in reports; a guess until it has joined a communicator
   bool has_rank = false;
+  const char* last_call = nullptr;  // to NCCL
+  rw_site last_site{};
   sim::Group* copier = nullptr;  // to the engine, a copy is a broadcast in this group of one
 };
 
@@ -145,6 +147,8 @@ struct Process {
   int pid;
   sim::Process& engine;
   std::map<std::string, std::string, std::less<>> environment;
+  bool is_numbered = false;  // by its launcher
+  bool uses_mpi = false;
   bool has_ended = false;
   bool inherits_cuda = false;  // it was forked after its parent had used CUDA
   bool uses_cuda = false;

@@ -18,7 +18,7 @@ sim::SharedPayload input_of(Process& process, const Task& task) {
   if (task.fill) {
     auto payload = sim::make_payload();
     payload->bytes.resize(task.memory.output.size());
-    std::ranges::fill(payload->bytes, *task.fill);
+    std::memset(payload->bytes.data(), std::to_integer<int>(*task.fill), payload->bytes.size());
     return payload;
   }
   const Range input = task.memory.input;
@@ -127,9 +127,7 @@ Issued issue(Caller& caller, std::span<const Task> tasks,
     tickets.push_back(request.submissions.back().ticket);
     in_engine.streams[tickets.back()] = after(task);
   }
-  const auto last_seen = std::pair(in_engine.last_call, in_engine.last_site);
   caller.machine.engine.handle(caller.engine, std::move(request));
-  if (!tasks.front().comm) std::tie(in_engine.last_call, in_engine.last_site) = last_seen;
 
   Issued issued;
   const auto streams = std::exchange(in_engine.streams, {});
@@ -146,7 +144,10 @@ Issued issue(Caller& caller, std::span<const Task> tasks,
     const Range input = op->memory.input;
     const bool reads_host = !task.comm && !input.empty() && !Memory::is_device_address(input.begin);
     process.flights.emplace(tickets[i], Flight{op, task.device, task.comm, reads_host});
-    if (task.comm) task.comm->work.push_back(op);
+    if (!task.comm) continue;
+    task.comm->work.push_back(op);
+    process.device(task.device).last_call = task.call.name();
+    process.device(task.device).last_site = task.call.site;
   }
   if (!blocks) {
     issued.contacts = std::exchange(caller.engine.awaited, {});
