@@ -85,11 +85,7 @@ void reduce(const Context& context, const rw_op& op) {
 }
 
 void all_reduce(const Context& context, const rw_op& op) {
-  // The ring takes two steps a rank, which pays only once bandwidth matters more than latency.
-  constexpr std::size_t shortest_for_ring = 256 << 10;
-  using Algorithm = gloo::AllreduceOptions::Algorithm;
   gloo::AllreduceOptions options(context);
-  options.setAlgorithm(bytes_of(op.input) < shortest_for_ring ? Algorithm::BCUBE : Algorithm::RING);
   set_reduction(options, op, op.output.data);
   gloo::allreduce(options);
 }
@@ -189,7 +185,13 @@ bool is_empty_everywhere(const rw_op& op) {
 
 }  // namespace
 
-bool gloo_has(rw_op_kind kind) { return find_collective(kind) != nullptr; }
+bool suits_gloo(const rw_op& op) {
+  // Gloo's ring takes two steps a rank, where the core takes a logarithm of them. That pays only
+  // once bandwidth matters more than latency.
+  constexpr std::size_t shortest_all_reduce = 256 << 10;
+  if (op.kind == RW_OP_ALL_REDUCE) return bytes_of(op.input) >= shortest_all_reduce;
+  return find_collective(op.kind) != nullptr;
+}
 
 void run_collective(const Context& context, const rw_op& op) {
   const Collective collective = find_collective(op.kind);

@@ -65,7 +65,7 @@ rw_error* submit(rw_group* handle, const rw_op* op, rw_request* request) {
   return error;
 }
 
-int is_native(rw_group* /*group*/, const rw_op* op) { return gloo_has(op->kind) ? 1 : 0; }
+int is_native(rw_group* /*group*/, const rw_op* op) { return suits_gloo(*op) ? 1 : 0; }
 
 void abort(rw_group* group) { group_of(group).abort(); }
 

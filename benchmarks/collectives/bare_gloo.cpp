@@ -1,6 +1,6 @@
 // Times Gloo's collectives over loopback, as one rank:
 //   bare_gloo RANK RANKS FOLDER plain|tuned OPERATION SECONDS BYTES...
-// "tuned" makes the two choices that the Gloo plugin does: see docs/gloo.md.
+// "tuned" is the fastest that we have got Gloo to run: see docs/speed.md.
 #include <gloo/allgather.h>
 #include <gloo/allreduce.h>
 #include <gloo/alltoall.h>
