@@ -263,12 +263,13 @@ def _fetch_rows(rows: Array, indices: object, group: object) -> Array:
 def _form_of_list(medium: Medium, items: Sequence[Array]) -> tuple[Form | None, list[Any]]:
     if not items:
         return None, []
-    dtypes, devices, shapes, needs_grad = zip(*map(medium.form_of, items), strict=True)
+    forms = map(medium.form_of, medium.representatives(items))
+    dtypes, devices, _, needs_grad = zip(*forms, strict=True)
     for values, subject in ((dtypes, "dtype"), (devices, "device")):
         if len(set(values)) > 1:
             mixed = " and ".join(sorted(set(values)))
             raise RefusalError(f"its list mixes {mixed}; give the items one {subject}")
-    return Form(dtypes[0], devices[0], (len(items),), any(needs_grad)), list(shapes)
+    return Form(dtypes[0], devices[0], (len(items),), any(needs_grad)), [item.shape for item in items]
 
 
 def _integer(value: Any, role: str) -> int:

@@ -2,7 +2,7 @@
 
 import abc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rankwise._errors import UsageError
@@ -42,6 +42,10 @@ class Medium(abc.ABC):
     @abc.abstractmethod
     def form_of(self, array: object) -> Form:
         """Raises `RefusalError` for what cannot be sent."""
+
+    def representatives(self, items: Sequence[Array]) -> Iterable[Array]:
+        """Some of `items`, among which is each that differs from the rest in more than shape."""
+        return items
 
     @abc.abstractmethod
     def blank(self, form: Form, shape: Sequence[int]) -> Array:

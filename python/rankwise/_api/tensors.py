@@ -3,7 +3,8 @@
 import ctypes
 import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -27,6 +28,7 @@ _COMMON_TYPES = (
     *(torch.int8, torch.uint8, torch.int32, torch.int64),
 )
 _INDEX_TYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+_TRAITS = operator.attrgetter("dtype", "device", "layout", "is_nested", "requires_grad")
 _SIGN_BIT = -(1 << 63)
 # Their first names are deprecated in later releases.
 _ALL_GATHER = (
@@ -146,6 +148,11 @@ class TensorMedium(Medium):
         self._device = device
         needs_grad = array.requires_grad and torch.is_grad_enabled()
         return Form(_name_of(array.dtype), kind, array.shape, needs_grad)
+
+    def representatives(self, items: Sequence[Tensor]) -> Iterable[Tensor]:
+        if not set(map(type, items)) <= {Tensor, torch.nn.Parameter}:
+            return items
+        return dict(zip(map(_TRAITS, items), items, strict=True)).values()
 
     def blank(self, form: Form, shape: Sequence[int]) -> Tensor:
         dtype = getattr(torch, form.dtype)

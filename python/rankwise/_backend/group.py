@@ -26,13 +26,18 @@ from rankwise._torch.group import (
     Build,
     Group,
     naming,
+    one,
+    reduction_code,
     plain,
     real,
     shown_name,
     takes_host_tensors,
     tensors_among,
 )
+from rankwise._torch.kinds import why_unusable
+from rankwise._torch.staging import lies_plainly
 
+_AllreduceOptions = torch._C._distributed_c10d.AllreduceOptions
 _HOST = -1
 
 
@@ -179,6 +184,22 @@ class RankwiseGroup(Group):
 
     # ---- Calls that depend on the backend ----
 
+    def allreduce(self, tensor: Any, opts: Any = None, *_: Any, **named: Any) -> Any:
+        """As on NCCL, a blocking call need not return work."""
+        tensor, host = one(tensor), self._host
+        if (
+            type(opts) is _AllreduceOptions
+            and not opts.asyncOp
+            and not (self._batch or naming.name)
+            and _is_ordinary_host_tensor(tensor)
+            and host is not None
+            and (reduction := reduction_code(opts.reduceOp)) is not None
+            and host.all_reduce_at_once(tensor, reduction, _sites.here())
+        ):
+            self._calls_made += 1
+            return None
+        return super().allreduce(tensor, opts, **named)
+
     def barrier(self, opts: Any = None) -> Work:
         """The host waits, for its own GPU work on this group and then for the other hosts."""
         calls, place, work = [Call("barrier", Kind.BARRIER)], _sites.here(), Work([])
@@ -275,6 +296,18 @@ class RankwiseGroup(Group):
     def _device_types(self) -> list[torch.device]:
         kinds = ["cpu"] * (self._host is not None) + ["cuda"] * torch.cuda.is_available()
         return [torch.device(kind) for kind in kinds]
+
+
+def _is_ordinary_host_tensor(tensor: Tensor) -> bool:
+    """The core itself refuses one that has no memory, unless an offset hides that."""
+    return (
+        type(tensor) is Tensor
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and not tensor.is_nested
+        and lies_plainly(tensor)
+        and (tensor.storage_offset() == 0 or why_unusable(tensor) is None)
+    )
 
 
 def _refusal(name: str, place: Place, reason: str) -> UsageError:

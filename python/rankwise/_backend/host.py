@@ -1,7 +1,10 @@
 """Calls on CPU tensors."""
 
+import array
 import collections
 import contextlib
+import ctypes
+import functools
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,15 +15,17 @@ from torch import Tensor
 from rankwise import _core
 from rankwise._backend import futures
 from rankwise._backend.opening import Membership, connect_host
-from rankwise._capi import MEMORY_HOST, Kind
-from rankwise._core import lib
+from rankwise._capi import MEMORY_HOST, Kind, pack_buffer, pack_op
+from rankwise._core import NO_SITE, lasting, lib
 from rankwise._errors import Error, UsageError
 from rankwise._sites import Place
-from rankwise._torch.calls import TRANSFERS, Call
+from rankwise._torch.calls import TRANSFERS, Call, type_of
 from rankwise._torch.staging import Stager
 from rankwise._torch.work import BackendError
 
 _STAGER = Stager()
+# Other threads cannot submit during this wait, so the rest of a longer one goes the usual way.
+_SHORT_WAIT_NS = 1_000_000
 #: How long closing waits for a send or recv, which the program may have given up on.
 _PATIENCE_AT_CLOSE = 1.0
 
@@ -126,6 +131,30 @@ class HostCommunicator:
                 self._collectives.append(flight)
         return flight
 
+    def all_reduce_at_once(self, tensor: Tensor, reduction: int, place: Place) -> bool:
+        """A short cut for the most frequent call, blocking on a tensor that needs no copy, where
+        Python's own work would take longer than the core's. False if it does not apply."""
+        op, _ = _all_reduce_of(tensor.data_ptr(), tensor.shape, tensor.dtype, reduction, place)
+        handle, ended = ctypes.c_void_p(), ctypes.c_int()
+        with self._submitting:
+            if self._collectives or self.unseen_error is not None:
+                return False
+            if (error := lib.rw_submit(self._connection.handle, op, handle)) is not None:
+                lib.rw_error_free(error)  # the usual way meets it again, and explains it
+                return False
+            try:
+                error = lib.rw_work_wait_for(handle, _SHORT_WAIT_NS, ended, NO_SITE)
+            finally:
+                if error is not None or not ended:
+                    lib.rw_error_free(error)
+                    call = Call("all_reduce", Kind.ALL_REDUCE, [tensor], [tensor])
+                    self._collectives.append(flight := HostFlight(self, [call], place, handle))
+        if error is None and ended:
+            lib.rw_work_free(handle)
+        else:
+            flight.wait()
+        return True
+
     def announce_refusal(self, name: str, reason: str, place: Place) -> None:
         """Takes the refused call's turn. Unless all refuse it alike, all get the same mismatch."""
         self.start([Call(f"{name} (refused: {reason})", Kind.BARRIER)], place).wait()
@@ -169,6 +198,29 @@ class HostCommunicator:
         with self._submitting:
             handle, self._connection.handle = self._connection.handle, None
         lib.rw_comm_close(handle)
+
+
+@functools.lru_cache(maxsize=256)
+def _all_reduce_of(
+    address: int, shape: torch.Size, dtype: torch.dtype, reduction: int, place: Place
+) -> tuple[bytes, object]:
+    """The rw_op, and the shape that it points to."""
+    extents = array.array("q", shape if len(shape) > 1 else ())
+    code, size, name = type_of(dtype)
+    data = pack_buffer(
+        address,
+        shape.numel(),
+        extents.buffer_info()[0],
+        len(extents),
+        code,
+        MEMORY_HOST,
+        0,
+        size,
+        name,
+    )
+    file, via = (lasting(text) if text else 0 for text in (place.file, place.via))
+    names = {"name": lasting("all_reduce"), "via": via, "file": file, "line": place.line}
+    return pack_op(Kind.ALL_REDUCE, data, data, reduce=reduction, **names), extents
 
 
 def _storages(tensors: Iterable[Tensor]) -> set[int]:

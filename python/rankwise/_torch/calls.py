@@ -124,7 +124,7 @@ class Call:
             shape = self._address_of(tensor.shape)
         else:
             ndim = 0
-        dtype, size, name = _type_of(tensor.dtype)
+        dtype, size, name = type_of(tensor.dtype)
         return pack_buffer(
             tensor.data_ptr(), tensor.numel(), shape, ndim, dtype, memory, device, size, name
         )
@@ -142,7 +142,8 @@ class Call:
 
 
 @functools.cache
-def _type_of(dtype: torch.dtype) -> tuple[int, int, int]:
+def type_of(dtype: torch.dtype) -> tuple[int, int, int]:
+    """The dtype, element_size and type_name of an rw_buffer."""
     name = str(dtype).removeprefix("torch.")
     return _capi.DTYPES.get(name, _capi.OPAQUE), dtype.itemsize, lasting(name)
 

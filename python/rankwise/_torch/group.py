@@ -16,7 +16,7 @@ from rankwise._torch.calls import Call, Seat
 
 Build = Callable[..., Call | list[Call]]
 _OPS: Any = dist.ReduceOp.RedOpType
-_REDUCTIONS = {getattr(_OPS, name): code for name, code in REDUCTIONS.items()}
+_REDUCTIONS = {getattr(_OPS, name).value: code for name, code in REDUCTIONS.items()}
 
 
 class _Naming(threading.local):
@@ -68,11 +68,14 @@ def _root(opts: Any) -> int:
     return opts if isinstance(opts, int) else int(getattr(opts, "rootRank", 0))
 
 
+def reduction_code(op: Any) -> int | None:
+    return _REDUCTIONS.get(getattr(op, "op", op).value)
+
+
 def _reducing(call: Call, opts: Any) -> Call:
     op = getattr(opts, "reduceOp", opts)
     if op is not None:
-        kind = getattr(op, "op", op)
-        code = _REDUCTIONS.get(kind)
+        code = reduction_code(op)
         if code is None:
             call.factor = op.__getstate__()[1]  # PREMUL_SUM
         else:

@@ -62,7 +62,10 @@ def a_mismatch_inside_ddp():
 @check
 def refusals():
     good = torch.ones(2, 2)
-    for bad, phrase in [(good.to_sparse(), "sparse"), (good.to(torch.float8_e5m2), "float8")]:
+    freed = torch.ones(3, 2)[1:]
+    freed.untyped_storage().resize_(0)
+    eight_bits = good.to(torch.float8_e5m2)
+    for bad, phrase in [(good.to_sparse(), "sparse"), (eight_bits, "float8"), (freed, "no memory")]:
         with everyone_raises(None, phrase):
             dist.all_reduce(bad)
         with everyone_raises("op-mismatch", phrase):
