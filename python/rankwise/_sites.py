@@ -130,10 +130,19 @@ def of_traceback(traceback: TracebackType | None) -> Place:
 
 def caller_is_user() -> bool:
     """Whether the user's own code made the call that is now in this package."""
+    return _caller().is_users
+
+
+def caller_is_autograd() -> bool:
+    """Whether C++ code in a backward pass did."""
+    return _caller().library == "backward"
+
+
+def _caller() -> _File:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
-    return frame is not None and _classify(frame.f_code.co_filename).is_users
+    return _File("") if frame is None else _classify(frame.f_code.co_filename)
 
 
 def is_inside(function: str) -> bool:

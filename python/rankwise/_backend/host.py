@@ -84,10 +84,11 @@ class HostFlight:
                     return False
             except Error as error:
                 self.error = error.with_traceback(None)  # which would keep this flight alive
-            self._communicator.forget(self)
+            self._communicator.land_those_before(self)
             if self.error is None:
                 for call in self.calls:
                     call.unstage(_STAGER)
+            self._communicator.forget(self)
             lib.rw_work_free(self._handle)
             self._handle, self.calls = None, ()
             return True
@@ -112,6 +113,7 @@ class HostCommunicator:
         # Both keep the tensors alive. Collectives end in order, and transfers in any.
         self._collectives: collections.deque[HostFlight] = collections.deque()
         self._transfers: dict[HostFlight, None] = {}
+        self._may_owe_copies = False
 
     def start(self, calls: Sequence[Call], place: Place) -> HostFlight:
         if self._collectives or self._transfers:
@@ -119,6 +121,7 @@ class HostCommunicator:
         ops = []
         for call in calls:
             call.stage(_STAGER)
+            self._may_owe_copies |= call.output_is_copy
             ops.append(call.descriptor(place, MEMORY_HOST))
         with self._submitting:
             if self._connection.handle is None:
@@ -159,13 +162,17 @@ class HostCommunicator:
         """Takes the refused call's turn. Unless all refuse it alike, all get the same mismatch."""
         self.start([Call(f"{name} (refused: {reason})", Kind.BARRIER)], place).wait()
 
-    def forget(self, flight: HostFlight) -> None:
-        """`flight` has ended, and so have the collectives before it, whose results come first."""
-        if self._transfers.pop(flight, True) is None:
+    def land_those_before(self, flight: HostFlight) -> None:
+        if flight in self._transfers:
             return
         while (first := self._collectives[0]) is not flight:
             first.land(self.timeout)
-        self._collectives.popleft()
+
+    def forget(self, flight: HostFlight) -> None:
+        if flight in self._transfers:
+            del self._transfers[flight]
+        else:
+            self._collectives.popleft()
 
     def _make_way_for(self, calls: Sequence[Call]) -> None:
         # Lets go of the tensors of work that nobody waits for.
@@ -175,13 +182,14 @@ class HostCommunicator:
                     pass
         # A call may use what the one before it writes, but copies are made outside that order.
         takes_copy = any(call.takes_copy() for call in calls)
-        used: set[int] | None = None
+        self._may_owe_copies &= bool(self._collectives)
+        if not (takes_copy or self._may_owe_copies):
+            return
+        used = _storages(tensor for call in calls for tensor in (*call.reads, *call.writes))
         for flight in list(self._collectives):
             for earlier in flight.calls:
-                if takes_copy or earlier.output_is_copy:
-                    used = used or _storages(t for c in calls for t in (*c.reads, *c.writes))
-                    if not used.isdisjoint(_storages(earlier.writes)):
-                        flight.wait()
+                if (takes_copy or earlier.output_is_copy) and used & _storages(earlier.writes):
+                    flight.wait()
 
     def abort(self) -> None:
         with self._submitting:

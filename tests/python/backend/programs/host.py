@@ -12,6 +12,7 @@ import weakref
 import torch
 import torch.distributed as dist
 from job import check, everyone_raises, last, left, rank, ranks, right, run_checks, same, size
+from torch.utils.checkpoint import checkpoint
 
 odd = rank == last
 
@@ -57,6 +58,19 @@ def a_mismatch_inside_ddp():
     loss = model(torch.ones(2)).sum()
     error = raised_by(dist.barrier if odd else loss.backward)
     assert error.finding["kind"] == "op-mismatch", error
+
+
+@check
+def ddp_finishes_inside_a_nested_backward_pass():
+    class Net(torch.nn.Sequential):
+        def forward(self, x):
+            return self[1](checkpoint(self[0], x, use_reentrant=True))
+
+    net = Net(torch.nn.Linear(64, 64), torch.nn.Linear(64, 64))
+    model = torch.nn.parallel.DistributedDataParallel(net, bucket_cap_mb=0.001)
+    for step in (1, 2):  # the first has a single bucket
+        model(torch.ones(64, requires_grad=True)).sum().mul(rank).backward()
+        torch.testing.assert_close(net[1].bias.grad, torch.full([64], step * last / 2))
 
 
 @check
