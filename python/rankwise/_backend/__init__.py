@@ -33,6 +33,13 @@ def _install_hooks() -> None:
         if isinstance(group := transfers[0].group, RankwiseGroup):
             group.expect_batch(len(transfers))
 
+    if hasattr(c10d, "_maybe_attach_flight_recorder"):
+        # It fails on a group that has types of device and no C++ backend.
+        @wrap(c10d, "_maybe_attach_flight_recorder")
+        def record_others(original: Callable[..., None], group: object, *rest: Any) -> None:
+            if not isinstance(group, RankwiseGroup):
+                original(group, *rest)
+
     ddp.use_python_hooks(torch.nn.parallel.distributed)
     if torch.__version__ < "2.14":  # whose functional all_gather_into_tensor_out skips Python
         operators.install(["_allgather_base_"], ["CPU", "CUDA"])
