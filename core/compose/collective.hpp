@@ -63,6 +63,12 @@ struct Collective {
   template <class Operand>
   void fold(std::byte* out, std::uint64_t bytes, int count, Operand operand) const {
     if (count == 2) return combine(out, operand(0), operand(1), bytes);
+    fold_in_pieces(out, bytes, count, operand);
+  }
+
+  template <class Operand>
+  [[gnu::noinline]] void fold_in_pieces(std::byte* out, std::uint64_t bytes, int count,
+                                        Operand operand) const {
     alignas(64) std::array<std::byte, 4 * kibibyte> partial;
     for (std::uint64_t at = 0; at < bytes; at += partial.size()) {
       const std::uint64_t length = std::min<std::uint64_t>(partial.size(), bytes - at);

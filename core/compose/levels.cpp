@@ -81,7 +81,7 @@ Task deal(const Levels& levels, const Collective& call, const Cuts& parts, const
     const std::uint64_t begin = std::max(first, parts.offset(rank));
     return stretch(std::min(first + bytes, parts.offset(rank + 1)), begin, bytes);
   };
-  SmallVector<std::uint64_t> counts;
+  SmallVector<std::uint64_t, 16> counts;
   for (const int neighbour : levels.hosts.neighbours) counts.push_back(overlap(neighbour));
   const int rank = levels.everyone.rank;
   Collective step{.kind = RW_OP_SCATTER_V, .input = sums, .output_bytes = overlap(rank)};

@@ -115,7 +115,7 @@ class Cuts {
   std::uint64_t least_ = 0;   // elements in each even part
   std::uint64_t longer_ = 0;  // how many have one more
   std::uint64_t longest_ = 0;
-  SmallVector<std::uint64_t> offsets_;  // empty if the parts are even
+  SmallVector<std::uint64_t, 17> offsets_;  // empty if the parts are even
 };
 
 }  // namespace rw

@@ -13,6 +13,7 @@ namespace rw {
 
 void Lanes::enqueue(Operation& operation) {
   const rw_op& op = operation.op;
+  const FramePool::Use use(comm_.transport().frames());
   count_pending(1);
   if (!is_transfer(op.kind)) {
     const bool is_first = collective_lane_.empty();

@@ -4,7 +4,7 @@
 #include <exception>
 #include <utility>
 
-#include "support/recycling.hpp"
+#include "dispatch/frames.hpp"
 
 namespace rw {
 
@@ -12,7 +12,7 @@ namespace rw {
 /// holds the lock that it runs under.
 class [[nodiscard]] Task {
  public:
-  struct promise_type : Recycled {
+  struct promise_type : FramePool::Promise {
     struct ResumeAwaiter : std::suspend_always {
       static std::coroutine_handle<> await_suspend(
           std::coroutine_handle<promise_type> ended) noexcept {
@@ -64,7 +64,7 @@ class [[nodiscard]] Task {
 
 /// A coroutine that nobody awaits. It frees itself, and must not throw.
 struct DetachedTask {
-  struct promise_type : Recycled {
+  struct promise_type : FramePool::Promise {
     static DetachedTask get_return_object() { return {}; }
     static std::suspend_never initial_suspend() { return {}; }
     static std::suspend_never final_suspend() noexcept { return {}; }

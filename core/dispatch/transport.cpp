@@ -12,6 +12,7 @@ void Transport::drain() {
       stop_plugin();
     } else {
       const std::coroutine_handle<> coroutine = ready_[next++];
+      const FramePool::Use use(frames_);
       coroutine.resume();
     }
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dispatch/error.hpp"
+#include "dispatch/frames.hpp"
 #include "loader/backend.hpp"
 #include "platform/recursive_lock.hpp"
 
@@ -90,6 +91,9 @@ class Transport {
   /// How many requests the plugin has. Whoever submits and ends them counts.
   std::size_t& requests() { return requests_; }
 
+  /// For whoever starts a coroutine that may end on another thread.
+  FramePool& frames() { return frames_; }
+
   void resume_later(std::coroutine_handle<> coroutine) { ready_.push_back(coroutine); }
 
  private:
@@ -106,6 +110,7 @@ class Transport {
   RecursiveLock lock_;
   std::size_t requests_ = 0;
   std::vector<std::coroutine_handle<>> ready_;
+  FramePool frames_;
   std::optional<Failure> failure_;
   bool open_ = false;
   bool must_stop_ = false;

@@ -20,6 +20,15 @@ inline void relax_processor() {
 #endif
 }
 
+/// Takes a cache line from the other cores ahead of a write to it.
+inline void prefetch_to_write(const void* address) {
+#if defined(__x86_64__)
+  asm("prefetchw %0" ::"m"(*static_cast<const char*>(address)));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// Starts a thread that takes none of the host program's signals.
 std::thread start_quiet_thread(const char* name, std::function<void()> body);
 

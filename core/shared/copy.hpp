@@ -9,7 +9,10 @@ namespace rw {
 /// For at least 64 bytes.
 void copy_lines(std::byte* to, const std::byte* from, std::uint64_t bytes);
 
-/// Copies between buffers that do not overlap, one of which another core uses too. For those,
+/// Likewise, but writes past the cache where the processor can.
+void stream_lines(std::byte* to, const std::byte* from, std::uint64_t bytes);
+
+/// Copies between buffers that do not overlap, and that two cores take turns at. For those,
 /// `memcpy` takes up to three times as long, once it turns to the processor's string instructions.
 inline void copy_shared(std::byte* to, const std::byte* from, std::uint64_t bytes) {
   if (bytes >= 64) {

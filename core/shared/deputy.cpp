@@ -7,7 +7,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto nap = 1ms;
+constexpr auto shortest_nap = 1ms;
+constexpr auto longest_nap = 4ms;
 constexpr auto head_start = 20us;  // for a caller who waits at once
 
 }  // namespace
@@ -32,6 +33,7 @@ void Deputy::rouse() {
 
 // The state becomes `unused` before each look at the work, so a call that the look misses is noted.
 void Deputy::serve() {
+  auto nap = shortest_nap;
   while (state_ != stopping) {
     if (state_ == asleep) {
       futex_wait({&state_, asleep}, 1h);
@@ -39,9 +41,14 @@ void Deputy::serve() {
     } else if (caller_came_.exchange(false, std::memory_order_relaxed)) {
       change(unused, in_use);
       futex_wait({&state_, in_use}, nap);
+      nap = std::min(nap + shortest_nap, longest_nap);
     } else {
       change(in_use, unused);
-      if (!take_turn_()) change(unused, asleep);
+      if (take_turn_()) {
+        nap = shortest_nap;
+      } else {
+        change(unused, asleep);
+      }
     }
   }
 }

@@ -7,7 +7,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// How many times each looks for a neighbour that is late, some 30 ns apart.
+constexpr int starters_patience = 24;
 constexpr int deputys_patience = 512;
+
+// After lingering in vain, as a thread that drives several ranks always does.
+constexpr int steps_without_lingering = 32;
 
 }  // namespace
 
@@ -53,8 +58,15 @@ Neighbourhood::Awaiter Neighbourhood::run(const Collective& call, const Digest* 
     place(call.output, call.input, call.output_bytes);
     return {*this};
   }
-  is_running_.store(true, std::memory_order_release);
   pipeline_->start(call, digest, divisor);
+  // A short call whose ranks come together ends here, for less than leaving it to a wait costs.
+  if (pipeline_->is_single_step()) {
+    const bool lingers = !is_crowded() && pipeline_->awaited_step() >= next_step_to_linger_;
+    outcome_ = pipeline_->advance(lingers ? starters_patience : 0);
+    if (outcome_ != State::waiting && outcome_ != State::moving) return {*this};
+    if (lingers) next_step_to_linger_ = pipeline_->awaited_step() + steps_without_lingering;
+  }
+  is_running_.store(true);
   deputy_->note_call();
   return {*this};
 }

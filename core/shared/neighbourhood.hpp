@@ -99,6 +99,7 @@ class Neighbourhood {
   std::atomic<bool> is_crowded_ = false;
   std::atomic<int> vigils_ = 0;
   bool is_whole_group_ = false;
+  std::uint64_t next_step_to_linger_ = 0;
   State outcome_ = State::done;
   std::coroutine_handle<> waiter_;
   std::optional<Board> board_;

@@ -24,6 +24,7 @@ void Pipeline::start(const Collective& call, const Digest* digest, int divisor) 
   if (is_uneven_) std::memcpy(notice.payload.data(), &chunks_, sizeof chunks_);
   board_.publish(first_step_);
   published_ = 1;
+  if (steps_ == 1) staging_.prepare_next_call();
 }
 
 Pipeline::State Pipeline::advance(int patience) {

@@ -24,6 +24,7 @@ class Pipeline {
   /// Does a bounded amount of work, looking up to `patience` more times for a step that is late.
   State advance(int patience);
 
+  [[nodiscard]] bool is_single_step() const { return steps_ == 1; }
   [[nodiscard]] std::uint64_t awaited_step() const { return first_step_ + finished_; }
 
  private:

@@ -5,17 +5,20 @@
 namespace rw {
 namespace {
 
-// Ranks with a core each keep their slots within its cache. Those that share cores use all they
-// have, since each step then costs a switch of process.
-constexpr std::uint64_t cached_cell_bytes = 32 * kibibyte;
-constexpr std::uint64_t cached_whole_bytes = 64 * kibibyte;
+// Ranks with a core each cut a call into about this many steps, so that their work overlaps, and
+// use half of each slot. Those that share cores fill it, since a step costs a switch of process.
+constexpr int usual_steps = 8;
+constexpr std::uint64_t least_piece_bytes = 32 * kibibyte;
+constexpr std::uint64_t least_rooted_piece_bytes = 16 * kibibyte;  // as their readers start idle
+
+constexpr std::uint64_t most_prepared_bytes = 4 * kibibyte;
+
+// An output this long would leave the cache before it is read, so it need not be fetched into it.
+constexpr std::uint64_t least_streamed_bytes = 8 * mebibyte;
 
 // Up to here every rank reduces all of an all_reduce, which saves a step.
-constexpr std::uint64_t most_reduced_by_few = 8 * kibibyte;
-constexpr int few_ranks = 8;
-
-void copy_own(std::byte* to, const std::byte* from, std::uint64_t bytes) {
-  if (to != from) copy_shared(to, from, bytes);
+std::uint64_t most_reduced_by_all(int ranks) {
+  return ranks == 2 ? 32 * kibibyte : share_of(64 * kibibyte, std::max(ranks, 8));
 }
 
 }  // namespace
@@ -24,18 +27,17 @@ Staging::Staging(const Board& board, bool crowded)
     : board_(board),
       rank_(board.rank()),
       size_(board.size()),
-      cell_bytes_(crowded
-                      ? share_of(board.slot_bytes(), size_ - 1)
-                      : std::min(share_of(board.slot_bytes() / 2, size_ - 1), cached_cell_bytes)),
-      whole_bytes_(size_ == 2 ? cell_bytes_
-                   : crowded  ? board.slot_bytes()
-                              : cached_whole_bytes),
-      most_reduced_by_all_(share_of(most_reduced_by_few * few_ranks, std::max(size_, few_ranks))) {}
+      crowded_(crowded),
+      whole_bytes_(board.slot_bytes() / (crowded ? 1 : 2)),
+      cell_bytes_(share_of(whole_bytes_, size_ - 1)),
+      most_reduced_by_all_(most_reduced_by_all(size_)) {}
 
-void Staging::plan(const Collective& call, std::uint64_t first_step, int divisor) {
+[[gnu::flatten]] void Staging::plan(const Collective& call, std::uint64_t first_step, int divisor) {
   call_ = call;
   first_step_ = first_step;
   divisor_ = divisor;
+  streams_ = call.output_bytes >= least_streamed_bytes &&
+             (call.input != call.output || call.kind == RW_OP_BROADCAST);
   choose_route();
   const bool is_even = !is_uneven(call.kind);
   fits_notice_ =
@@ -49,15 +51,25 @@ void Staging::choose_route() {
   const auto ranks = static_cast<std::uint64_t>(size_);
   if (scatters(kind) || is_all_to_all(kind)) {
     route_ = Route::to_each;
-    chunk_bytes_ = cell_bytes_;
     part_bytes_ = kind == RW_OP_ALL_TO_ALL ? call_.output_bytes / ranks : call_.output_bytes;
+    chunk_bytes_ = piece_of(part_bytes_, cell_bytes_);
     return;
   }
   part_bytes_ = kind == RW_OP_BROADCAST ? call_.output_bytes : call_.input_bytes;
   const bool shares_the_work = part_bytes_ > most_reduced_by_all_ &&
                                (kind == RW_OP_ALL_REDUCE || (kind == RW_OP_REDUCE && size_ > 2));
   route_ = shares_the_work ? Route::there_and_back : Route::to_all;
-  chunk_bytes_ = shares_the_work ? cell_bytes_ * ranks : whole_bytes_;
+  // Shares stay in the cache for two trips, so they are cut finer.
+  chunk_bytes_ = shares_the_work ? piece_of(part_bytes_ / ranks / 2, cell_bytes_) * ranks
+                                 : piece_of(part_bytes_, whole_bytes_);
+}
+
+// The ranks of an uneven call do not know each other's lengths, and must cut alike.
+std::uint64_t Staging::piece_of(std::uint64_t bytes, std::uint64_t most) const {
+  if (crowded_) return most;
+  const std::uint64_t least = is_rooted(call_.kind) ? least_rooted_piece_bytes : least_piece_bytes;
+  if (is_uneven(call_.kind)) return std::min(2 * least, most);
+  return std::min(std::max(share_of(bytes, usual_steps) / 4096 * 4096, least), most);
 }
 
 std::uint64_t Staging::longest_part() const {
@@ -81,9 +93,7 @@ std::byte* Staging::cell(int from, int to, std::uint64_t chunk) const {
 Staging::Share Staging::share(int reducer, std::uint64_t chunk) const {
   const std::uint64_t at = chunk * chunk_bytes_;
   const std::uint64_t bytes = stretch(part_bytes_, at, chunk_bytes_);
-  const std::uint64_t each = bytes == chunk_bytes_
-                                 ? cell_bytes_
-                                 : divide_up(bytes, 64 * static_cast<std::uint64_t>(size_)) * 64;
+  const std::uint64_t each = divide_up(bytes, 64 * static_cast<std::uint64_t>(size_)) * 64;
   const std::uint64_t before = std::min(bytes, each * static_cast<std::uint64_t>(reducer));
   return {at + before, stretch(bytes, before, each)};
 }
@@ -104,16 +114,22 @@ void Staging::for_each_part(const std::uint64_t* counts, std::uint64_t chunk, Vi
   }
 }
 
-void Staging::stage(std::uint64_t chunk) const {
+// For lines that another core read last, `memcpy` is the faster: it writes them without a fetch.
+void Staging::write_cell(std::byte* cell, const std::byte* from, std::uint64_t bytes) const {
+  const bool was_read_here = !is_rooted(call_.kind) && (route_ != Route::to_all || size_ == 2);
+  if (was_read_here || bytes <= most_prepared_bytes) return copy_shared(cell, from, bytes);
+  std::memcpy(cell, from, bytes);
+}
+
+[[gnu::flatten]] void Staging::stage(std::uint64_t chunk) const {
   if (only_root_reads(call_.kind) && rank_ != call_.root) return;
   if (route_ == Route::to_all) {
     const std::uint64_t at = chunk * chunk_bytes_;
     if (at >= part_bytes_ || (only_root_writes(call_.kind) && rank_ == call_.root)) return;
-    copy_shared(cell(rank_, rank_, chunk), call_.input + at,
-                stretch(part_bytes_, at, chunk_bytes_));
+    write_cell(cell(rank_, rank_, chunk), call_.input + at, stretch(part_bytes_, at, chunk_bytes_));
   } else if (route_ == Route::to_each) {
     for_each_part(call_.input_counts, chunk, [&](int to, std::uint64_t at, std::uint64_t bytes) {
-      if (to != rank_) copy_shared(cell(rank_, to, chunk), call_.input + at, bytes);
+      if (to != rank_) write_cell(cell(rank_, to, chunk), call_.input + at, bytes);
     });
   } else {
     for (int to = 0; to < size_; ++to) {
@@ -124,7 +140,13 @@ void Staging::stage(std::uint64_t chunk) const {
   }
 }
 
-void Staging::take(std::uint64_t chunk) const {
+void Staging::prepare_next_call() const {
+  if (fits_notice_ || size_ > 2 || part_bytes_ > most_prepared_bytes) return;
+  const std::byte* next = cell(rank_, 1 - rank_, 1);
+  for (std::uint64_t at = 0; at < part_bytes_; at += 64) prefetch_to_write(next + at);
+}
+
+[[gnu::flatten]] void Staging::take(std::uint64_t chunk) const {
   if (route_ == Route::there_and_back) return reduce_share(chunk);
   if (!has_output(rank_)) return;
   if (!reduces(call_.kind)) return take_moved(chunk);
@@ -136,6 +158,11 @@ void Staging::take(std::uint64_t chunk) const {
   for_each_part(call_.input_counts, chunk, [&](int to, std::uint64_t offset, std::uint64_t bytes) {
     if (to == rank_) reduce_into(call_.output + at, call_.input + offset, bytes, chunk);
   });
+}
+
+void Staging::write_output(std::uint64_t offset, const std::byte* from, std::uint64_t bytes) const {
+  if (streams_ && bytes >= 64) return stream_lines(call_.output + offset, from, bytes);
+  copy_shared(call_.output + offset, from, bytes);
 }
 
 void Staging::take_moved(std::uint64_t chunk) const {
@@ -151,8 +178,9 @@ void Staging::take_moved(std::uint64_t chunk) const {
   }
   const auto deliver = [&](int from, std::uint64_t offset, std::uint64_t bytes) {
     if (bytes == 0) return;
-    if (from != rank_) return copy_shared(call_.output + offset, cell(from, rank_, chunk), bytes);
-    copy_own(call_.output + offset, call_.input + own.offset, std::min(bytes, own.bytes));
+    if (from != rank_) return write_output(offset, cell(from, rank_, chunk), bytes);
+    if (call_.output + offset == call_.input + own.offset) return;
+    write_output(offset, call_.input + own.offset, std::min(bytes, own.bytes));
   };
   if (only_root_reads(call_.kind)) {
     deliver(call_.root, at, stretch(part_bytes_, at, chunk_bytes_));
@@ -179,8 +207,11 @@ void Staging::reduce_share(std::uint64_t chunk) const {
   if (call_.kind == RW_OP_REDUCE) return;
   for (int to = 0; to < size_; ++to) {
     if (to == first) continue;
-    copy_shared(to == rank_ ? call_.output + own.offset : cell(to, rank_, chunk), result,
-                own.bytes);
+    if (to == rank_) {
+      write_output(own.offset, result, own.bytes);
+    } else {
+      copy_shared(cell(to, rank_, chunk), result, own.bytes);
+    }
   }
 }
 
@@ -189,7 +220,7 @@ void Staging::collect(std::uint64_t chunk) const {
   for (int reducer = 0; reducer < size_; ++reducer) {
     if (reducer == rank_) continue;
     const Share theirs = share(reducer, chunk);
-    copy_shared(call_.output + theirs.offset, cell(rank_, reducer, chunk), theirs.bytes);
+    write_output(theirs.offset, cell(rank_, reducer, chunk), theirs.bytes);
   }
 }
 

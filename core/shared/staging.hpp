@@ -28,6 +28,9 @@ class Staging {
   void take(std::uint64_t chunk) const;
   void collect(std::uint64_t chunk) const;
 
+  /// Takes the cache lines that the next call will stage into, if it is as short as this one.
+  void prepare_next_call() const;
+
  private:
   enum class Route : std::uint8_t {
     to_all,          // a rank has one thing for whoever wants it
@@ -41,6 +44,7 @@ class Staging {
   };
 
   void choose_route();
+  [[nodiscard]] std::uint64_t piece_of(std::uint64_t bytes, std::uint64_t most) const;
   [[nodiscard]] std::uint64_t longest_part() const;
   [[nodiscard]] std::byte* cell(int from, int to, std::uint64_t chunk) const;
   [[nodiscard]] Share share(int reducer, std::uint64_t chunk) const;
@@ -49,6 +53,8 @@ class Staging {
   template <class Visit>
   void for_each_part(const std::uint64_t* counts, std::uint64_t chunk, Visit visit) const;
 
+  void write_cell(std::byte* cell, const std::byte* from, std::uint64_t bytes) const;
+  void write_output(std::uint64_t offset, const std::byte* from, std::uint64_t bytes) const;
   void take_moved(std::uint64_t chunk) const;
   void reduce_into(std::byte* out, const std::byte* own, std::uint64_t bytes,
                    std::uint64_t chunk) const;
@@ -57,8 +63,9 @@ class Staging {
   const Board& board_;
   int rank_;
   int size_;
-  std::uint64_t cell_bytes_;   // of what one rank stages for one other in a step
-  std::uint64_t whole_bytes_;  // of what it stages for all
+  bool crowded_;
+  std::uint64_t whole_bytes_;  // the most that a rank stages in a step
+  std::uint64_t cell_bytes_;   // the most for one other rank
   std::uint64_t most_reduced_by_all_;
 
   Collective call_;
@@ -69,6 +76,7 @@ class Staging {
   int divisor_ = 1;
   Route route_ = Route::to_all;
   bool fits_notice_ = false;
+  bool streams_ = false;
 };
 
 }  // namespace rw

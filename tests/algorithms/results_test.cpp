@@ -200,7 +200,7 @@ TEST_CASE("scratch memory is bounded, and calls that are repeated stop allocatin
     MESSAGE("skipped: the sanitizer has the heap");
     return;
   }
-  for (const std::string layout : {"aaa"}) {
+  for (const std::string layout : {"aaa", "abc", "aab"}) {
     CAPTURE(layout);
     std::barrier meeting(3);
     on_hosts(layout, [&](Communicator& comm) {
@@ -211,10 +211,9 @@ TEST_CASE("scratch memory is bounded, and calls that are repeated stop allocatin
         if (call.kind == RW_OP_ALL_TO_ALL_V && call.seed % 2 == 1) continue;  // its parts shift
         CAPTURE(call.describe());
         const Part part(call, comm.rank(), 3);
-        // A call that another thread happens to finish takes blocks from its caller.
         int tries = 0;
-        while (tries < 200 && allocation_by(part) > 0) ++tries;
-        CHECK(tries < 200);
+        while (tries < 10 && allocation_by(part) > 0) ++tries;
+        CHECK(tries < 10);
       }
       for (const rw_op_kind kind : {RW_OP_ALL_REDUCE, RW_OP_REDUCE}) {
         const Part of_16_mebibytes({.kind = kind, .count = 4 * mebibyte}, comm.rank(), 3);
