@@ -19,10 +19,19 @@ if(RANKWISE_BACKTRACE_HEADER AND RANKWISE_BACKTRACE_LIBRARY)
   target_link_options(rankwise_standin_link PRIVATE "LINKER:--exclude-libs,ALL")
 endif()
 
-standin_library(rankwise_standin_cudart libcudart.so.13 client/cudart.c)
-target_link_libraries(rankwise_standin_cudart PRIVATE rankwise_standin_link)
-target_link_options(rankwise_standin_cudart PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/client/cudart.map")
+function(standin_runtime major minor)
+  set(target rankwise_standin_cudart${major})
+  standin_library(${target} libcudart.so.${major} client/cudart.c)
+  target_compile_definitions(${target} PRIVATE "RUNTIME_VERSION=${major}0${minor}0")
+  target_link_libraries(${target} PRIVATE rankwise_standin_link)
+  # The real one gives every symbol its soname as a version.
+  file(CONFIGURE OUTPUT ${target}.map CONTENT "libcudart.so.${major} { global: *; };\n")
+  target_link_options(${target} PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/${target}.map")
+endfunction()
+
+standin_runtime(12 8)
+standin_runtime(13 0)
 
 standin_library(rankwise_standin_nccl libnccl.so.2 client/nccl.c)
 target_link_libraries(rankwise_standin_nccl PRIVATE rankwise_standin_link)
@@ -38,4 +47,5 @@ rankwise_internal(rankwise_standin
   LINKS rankwise_sim_process)
 # A call's time goes to its trip over the socket, and this builds in half the time.
 target_compile_options(rankwise_standin PRIVATE -O1)
-add_dependencies(rankwise_standin rankwise_standin_cudart rankwise_standin_nccl)
+add_dependencies(rankwise_standin
+  rankwise_standin_cudart12 rankwise_standin_cudart13 rankwise_standin_nccl)

@@ -149,6 +149,24 @@ SCENARIO(abort_releases_a_stream) {
   OK(cudaStreamSynchronize(stream));
 }
 
+SCENARIO(either_end_of_a_split_may_be_polled) {
+  const std::vector<ncclComm_t> parents = two_non_blocking();
+  std::vector<ncclComm_t> children(2);
+  for (const int rank : {0, 1}) {
+    OK(outcome_of(parents[rank]));
+    EXPECT(ncclCommSplit(parents[rank], 0, 0, &children[rank], nullptr) == ncclInProgress);
+  }
+  OK(outcome_of(parents[0]));
+  OK(outcome_of(children[1]));
+  for (const auto& comms : {parents, children}) {
+    for (ncclComm_t comm : comms) {
+      int size = 0;
+      EXPECT(ncclCommCount(comm, &size) == ncclSuccess && size == 2);
+      OK(ncclCommDestroy(comm));
+    }
+  }
+}
+
 // With RANKWISE_STANDIN_FAIL_INIT=1.
 SCENARIO(init_fails) {
   const std::vector<ncclComm_t> comms = two_non_blocking();

@@ -1,4 +1,5 @@
 // Programs with one mistake each, or that the stand-ins cannot follow.
+#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -61,6 +62,12 @@ SCENARIO(everyone_sends_first) {
     ncclSend(me.data, 1, ncclInt, me.next(), me.comm, me.stream);  // here
     ncclRecv(me.data + 1, 1, ncclInt, me.previous(), me.comm, me.stream);
   });
+}
+
+// As an MPI library has.
+SCENARIO(start_an_event_loop) {
+  setenv("PMI_RANK", std::getenv("RANK"), 1);
+  std::thread([] { poll(nullptr, 0, 3'600'000); }).detach();
 }
 
 SCENARIO(one_rank_skips_a_call) {

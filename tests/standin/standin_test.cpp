@@ -74,10 +74,11 @@ TEST_CASE("a report repeats byte for byte") {
 }
 
 TEST_CASE("correct programs get their results, and no finding") {
-  check_clean(simulate({"--devices", "3", scenarios(), "every_operation", "splitting",
-                        "work_shows_only_after_synchronizing", "other_kinds_of_memory",
-                        "graph_replays", "abort_releases_a_stream"}),
-              3);
+  check_clean(
+      simulate({"--devices", "3", scenarios(), "every_operation", "splitting",
+                "work_shows_only_after_synchronizing", "other_kinds_of_memory", "graph_replays",
+                "either_end_of_a_split_may_be_polled", "abort_releases_a_stream"}),
+      3);
   check_clean(simulate({"--devices", "1", scenarios(), "every_operation"}), 1);
   check_clean(simulate({"-n", "3", "--devices", "2,1", scenarios(), "every_operation"}), 3);
 }
@@ -106,6 +107,12 @@ TEST_CASE("hangs and mismatches are found among threads and among processes") {
   check_found("one_rank_skips_a_call", "missing-rank", "left the group  after this ncclAllReduce");
   check_found("types_differ", "dtype-mismatch", "4 x float32");
   check_found({"-n", "2"}, "one_rank_exits", "rank-failed", "status 7, after cudaMalloc at");
+}
+
+TEST_CASE("MPI's own threads do not keep a hang from being proved") {
+  check(simulate({"-n", "2", "--timeout", "60s", scenarios(), "start_an_event_loop",
+                  "everyone_sends_first"}),
+        1, {"error[deadlock]"});
 }
 
 TEST_CASE("ungrouped calls that happen to work get a warning") {

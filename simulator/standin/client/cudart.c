@@ -32,6 +32,12 @@ STANDIN_EXPORT const char* cudaGetErrorString(int error) {
   }
 }
 
+STANDIN_EXPORT int cudaRuntimeGetVersion(int* version) {
+  if (version == NULL) return invalid_value;
+  *version = RUNTIME_VERSION;
+  return 0;
+}
+
 /* ---- A thread's own state, which libraries ask for around every call ---- */
 
 STANDIN_EXPORT int cudaGetDevice(int* device) {

@@ -27,7 +27,7 @@ Environment variables_for(const sim::Listener& listener, bool explains) {
   std::error_code error;
   fs::create_directory_symlink(folder, link, error);
   std::string preloaded;
-  for (const char* name : {"libcudart.so.13", "libnccl.so.2"}) {
+  for (const char* name : {"libcudart.so.13", "libcudart.so.12", "libnccl.so.2"}) {
     if (!fs::exists(fs::path(link) / name, error)) {
       fail(RW_ERROR_SETUP, "the stand-in {} is missing from {}; build or install it", name,
            printable(folder));

@@ -58,6 +58,7 @@ void for_each_program(std::span<const std::string> command, Visit visit) {
 bool calls_nccl(std::span<const std::string> command) {
   bool calls = false;
   for_each_program(command, [&](const std::string&, const Executable& program) {
+    if (!needed(program, "librankwise.so").empty()) return;  // its calls go to the `sim` plugin
     calls = calls || !needed(program, "libnccl.so").empty() || has_static_nccl(program);
   });
   return calls;
@@ -75,8 +76,8 @@ void check_linkage(std::span<const std::string> command) {
              "link it with `nvcc -cudart shared`, or with -lcudart");
     }
     const std::string runtime = needed(program, "libcudart.so");
-    if (!runtime.empty() && runtime != "libcudart.so.13") {
-      refuse("needs " + printable(runtime), "build it with CUDA 13");
+    if (!runtime.empty() && runtime != "libcudart.so.12" && runtime != "libcudart.so.13") {
+      refuse("needs " + printable(runtime), "build it with CUDA 12 or 13");
     }
     for (const char* start : gpu_libraries) {
       const std::string library = needed(program, start);

@@ -8,27 +8,28 @@
 namespace rw::standin {
 namespace {
 
-constexpr int cuda_version = 13000;
+constexpr int driver_version = 13000;
 
 struct Attribute {
   int number;
-  std::size_t offset;  // in cudaDeviceProp
+  std::size_t offset_in_12;  // in that version's cudaDeviceProp
+  std::size_t offset_in_13;
   int value;
 };
 
 constexpr int bus_attribute = 33;
 constexpr std::array<Attribute, 11> attributes{{
-    {1, 320, 1024},           // threads in a block
-    {10, 308, 32},            // threads in a warp
-    {16, 384, 132},           // multiprocessors
-    {19, 392, 1},             // maps host memory
-    {bus_attribute, 568, 0},  // PCI bus, device and domain
-    {34, 572, 0},
-    {50, 576, 0},
-    {41, 588, 1},  // unified addressing
-    {75, 360, 9},  // compute capability
-    {76, 364, 0},
-    {83, 636, 1},  // managed memory
+    {1, 320, 320, 1024},           // threads in a block
+    {10, 308, 308, 32},            // threads in a warp
+    {16, 388, 384, 132},           // multiprocessors
+    {19, 400, 392, 1},             // maps host memory
+    {bus_attribute, 584, 568, 0},  // PCI bus, device and domain
+    {34, 588, 572, 0},
+    {50, 592, 576, 0},
+    {41, 604, 588, 1},  // unified addressing
+    {75, 360, 360, 9},  // compute capability
+    {76, 364, 364, 0},
+    {83, 652, 636, 1},  // managed memory
 }};
 
 int bus_of(Caller& caller, int device) { return caller.process.device(device).physical + 1; }
@@ -85,18 +86,19 @@ void set_device(Caller& caller, int device) {
   caller.device = device;
 }
 
-void get_properties(Caller& caller, Pointer<std::array<char, 1008>> properties, int device) {
+template <std::size_t size, std::size_t Attribute::*offset>
+void get_properties(Caller& caller, Pointer<std::array<char, size>> properties, int device) {
   constexpr std::size_t uuid_at = 256;
   constexpr std::size_t memory_at = 288;
   require_device(caller, device);
-  std::array<char, 1008> bytes{"Rankwise stand-in"};
+  std::array<char, size> bytes{"Rankwise stand-in"};
   const auto put = [&](std::size_t at, auto value) {
     std::memcpy(&bytes[at], &value, sizeof value);
   };
   put(uuid_at, std::array{caller.process.engine.node, bus_of(caller, device)});
   put(memory_at, caller.machine.setup.device_bytes);
   for (const Attribute& one : attributes) {
-    put(one.offset, one.number == bus_attribute ? bus_of(caller, device) : one.value);
+    put(one.*offset, one.number == bus_attribute ? bus_of(caller, device) : one.value);
   }
   properties.set(bytes);
 }
@@ -161,7 +163,7 @@ void disable_peer_access(Caller& caller, int peer) {
   throw Refusal(cudaErrorPeerAccessNotEnabled, "it is not on");
 }
 
-void get_version(Caller&, Pointer<int> version) { version.set(cuda_version); }
+void get_driver_version(Caller&, Pointer<int> version) { version.set(driver_version); }
 void peek_at_error(Caller& caller) { caller.result = caller.last_cuda_error; }
 void take_error(Caller& caller) { caller.result = std::exchange(caller.last_cuda_error, 0); }
 void only_start(Caller& caller) { current_device(caller); }
@@ -187,7 +189,8 @@ void cover_devices(CallTable& table) {
   cover<get_device_count>(table, "cudaGetDeviceCount");
   cover<get_device>(table, "cudaGetDevice");
   cover<set_device>(table, "cudaSetDevice");
-  cover<get_properties>(table, "cudaGetDeviceProperties");
+  cover<get_properties<1008, &Attribute::offset_in_13>>(table, "cudaGetDeviceProperties");
+  cover<get_properties<1032, &Attribute::offset_in_12>>(table, "cudaGetDeviceProperties_v2");
   cover<get_attribute>(table, "cudaDeviceGetAttribute");
   cover<get_bus_id>(table, "cudaDeviceGetPCIBusId");
   cover<synchronize>(table, "cudaDeviceSynchronize");
@@ -195,8 +198,7 @@ void cover_devices(CallTable& table) {
   cover<can_access_peer>(table, "cudaDeviceCanAccessPeer");
   cover<enable_peer_access>(table, "cudaDeviceEnablePeerAccess");
   cover<disable_peer_access>(table, "cudaDeviceDisablePeerAccess");
-  cover<get_version>(table, "cudaDriverGetVersion");
-  cover<get_version>(table, "cudaRuntimeGetVersion");
+  cover<get_driver_version>(table, "cudaDriverGetVersion");
   cover<peek_at_error>(table, "cudaPeekAtLastError");
   cover<take_error>(table, "cudaGetLastError");
   for (const char* name : {"cudaSetDeviceFlags", "cudaProfilerStart", "cudaProfilerStop"}) {

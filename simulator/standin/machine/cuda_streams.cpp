@@ -239,6 +239,7 @@ void cover_streams(CallTable& table) {
   cover<synchronize_event>(table, "cudaEventSynchronize");
   cover<query_event>(table, "cudaEventQuery");
   cover<get_elapsed_time>(table, "cudaEventElapsedTime");
+  cover<get_elapsed_time>(table, "cudaEventElapsedTime_v2");
 }
 
 }  // namespace rw::standin

@@ -43,13 +43,12 @@ bool asks_to_block(const Process& process, Pointer<Config> given, bool by_defaul
 }
 
 // `arrival` lacks only its communicator and its call.
-void begin_comm(Caller& caller, Arrival arrival, int device, bool is_blocking) {
+CommPtr begin_comm(Caller& caller, Arrival arrival, int device, bool is_blocking) {
   const auto comm = std::make_shared<Comm>();
   comm->process = &caller.process;
   comm->handle = arrival.color < 0 ? 0 : caller.machine.new_handle();
   comm->device = device;
   comm->is_blocking = is_blocking;
-  comm->is_in_progress = !is_blocking;
   caller.process.memory.put(arrival.handle_at, &comm->handle, sizeof(Handle));
   if (comm->handle != 0) caller.process.comms.emplace(comm->handle, comm);
   const Device& owner = caller.process.device(device);
@@ -57,8 +56,9 @@ void begin_comm(Caller& caller, Arrival arrival, int device, bool is_blocking) {
   arrival.comm = comm;
   arrival.call = caller.call;
   arrival.site = caller.site;
-  caller.group.comms.push_back(comm);
+  caller.group.comms.push_back(caller.subject ? caller.subject : comm);  // a parent decides
   caller.group.arrivals.push_back(std::move(arrival));
+  return comm;
 }
 
 Arrival arrival_at(const UniqueId& id, int rank, int size, Pointer<Handle> handle) {
@@ -127,8 +127,12 @@ void split(Caller& caller, Handle parent_handle, int color, int key, Pointer<Han
   // Only NCCL_SPLIT_NOCOLOR, which is -1, joins none.
   arrival.color = color == -1 ? -1 : static_cast<std::int64_t>(static_cast<unsigned>(color));
   arrival.key = key;
-  begin_comm(caller, std::move(arrival), parent.device,
-             asks_to_block(caller.process, config, parent.is_blocking));
+  const CommPtr child = begin_comm(caller, std::move(arrival), parent.device,
+                                   asks_to_block(caller.process, config, parent.is_blocking));
+  if (!parent.is_blocking) {
+    parent.relative = child;
+    child->relative = caller.subject;
+  }
   ++parent.splits;
   flush_group(caller);
 }
@@ -184,10 +188,12 @@ void look_for_lost_peers(Comm& comm) {
 
 bool has_settled(Comm& comm) {
   look_for_lost_peers(comm);
+  const CommPtr relative = comm.relative.lock();
+  const bool is_gathering = comm.is_gathering || (relative && relative->is_gathering);
   const auto is_connected = [](const sim::OpPtr& op) { return op->contact_time != 0 || op->ended; };
   const auto has_ended = [](const sim::OpPtr& op) { return op->ended; };
   return comm.error || !comm.is_in_progress ||
-         (!comm.is_gathering && std::ranges::all_of(comm.contacts, is_connected) &&
+         (!is_gathering && std::ranges::all_of(comm.contacts, is_connected) &&
           (!comm.is_finalized || std::ranges::all_of(comm.work, has_ended)));
 }
 
@@ -201,6 +207,10 @@ void get_async_error(Caller& caller, Handle handle, Pointer<int> state) {
   caller.then = [&caller, &comm, state] {
     comm.is_in_progress = false;
     comm.contacts.clear();
+    if (const CommPtr relative = std::exchange(comm.relative, {}).lock()) {
+      relative->is_in_progress = false;
+      relative->relative.reset();
+    }
     state.set(comm.error ? comm.error->for_nccl() : ncclSuccess);
     if (comm.error) {
       caller.process.last_nccl_error = comm.error->reason;

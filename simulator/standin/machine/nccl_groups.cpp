@@ -115,6 +115,7 @@ void flush_group(Caller& caller) {
     refuse(ncclInvalidUsage, "a group cannot both make communicators and communicate");
   }
   for (const CommPtr& comm : group.comms) comm->is_in_progress = !blocks;
+  for (const Arrival& arrival : group.arrivals) arrival.comm->is_in_progress = !blocks;
   if (!blocks) caller.result = ncclInProgress;
   if (group.tasks.empty()) return connect(caller, group.arrivals, blocks);
   communicate(caller, group, blocks);

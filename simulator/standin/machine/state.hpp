@@ -52,6 +52,8 @@ struct Comm {
   // A non-blocking one is in progress until the program has been told otherwise.
   bool is_in_progress = false;
   Ops contacts;
+  std::weak_ptr<Comm>
+      relative;  // in a split, the parent or the child; polling either tells of both
 };
 
 using CommPtr = std::shared_ptr<Comm>;
