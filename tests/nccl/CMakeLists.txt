@@ -18,7 +18,9 @@ endforeach()
 rankwise_test(nccl SOURCES nccl_test.cpp)
 add_dependencies(nccl_test nccl_rank rankwise-nccl rankwise_cli examples)
 
-conformance_test(nccl ARGUMENTS nccl --standin)
+conformance_test(nccl ARGUMENTS nccl --standin -n 3)
+conformance_test(nccl_other_ranks ARGUMENTS nccl --standin -n 1,2,5)
 # Before ncclAlltoAll, ncclGather and ncclScatter.
 conformance_test(nccl_2_14 ARGUMENTS nccl --standin -n 3
   ENVIRONMENT RANKWISE_STANDIN_NCCL_VERSION=2.14.3)
+slow_tests(conform_nccl_other_ranks conform_nccl_2_14)
