@@ -108,8 +108,8 @@ def measure() -> None:
         )
     compare("DDP step", 1.5, 5, ddp_step(ours), ddp_step(stock))
     for where, group in (("", ours), (" on stock Gloo", stock)):
-        compare(f"all_gather_ragged{where}, beside objects", 5, 5, ragged(group), as_objects)
-        compare(f"all_gather_ragged{where}, beside a loop", 5, 3, ragged(group), padded_in_a_loop)
+        compare(f"all_gather_ragged{where}, beside objects", 5, 3, ragged(group), as_objects)
+        compare(f"all_gather_ragged{where}, beside a loop", 5, 2, ragged(group), padded_in_a_loop)
     dist.destroy_process_group()
 
 

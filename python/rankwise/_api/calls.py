@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from rankwise._api.agreement import Agreement
 from rankwise._api.medium import LOCAL_REDUCTIONS, Array, Form, Medium, RefusalError, medium_for
+from rankwise._uncompiled import uncompiled
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -45,6 +46,7 @@ def all_gather(data: Data, *, group: Group = ..., return_counts: Literal[False] 
 def all_gather(
     data: Data, *, group: Group = ..., return_counts: Literal[True]
 ) -> tuple[Data, list[int]]: ...
+@uncompiled
 def all_gather(data: Array, *, group: Group = None, return_counts: bool = False) -> Any:
     """Every rank's `data`, concatenated in rank order. First dimensions may differ.
 
@@ -65,6 +67,7 @@ def all_gather_ragged(
 def all_gather_ragged(
     items: Sequence[Data], *, group: Group = ..., return_counts: Literal[True]
 ) -> tuple[list[Data], list[int]]: ...
+@uncompiled
 def all_gather_ragged(items: Any, *, group: Group = None, return_counts: bool = False) -> Any:
     """Every rank's `items` in one list, in rank order. Lengths and shapes may differ.
 
@@ -85,6 +88,7 @@ def all_gather_ragged(items: Any, *, group: Group = None, return_counts: bool = 
     return (gathered, list(map(len, shapes))) if return_counts else gathered
 
 
+@uncompiled
 def fetch_rows(
     rows: Data, indices: Tensor | NDArray[Any] | Sequence[int] | int, *, group: Group = None
 ) -> Data:
@@ -106,6 +110,7 @@ def broadcast(
 def broadcast(
     data: NDArray[Any] | None, root: int = ..., *, group: Communicator
 ) -> NDArray[Any]: ...
+@uncompiled
 def broadcast(data: Array, root: int = 0, *, group: Group = None) -> Any:
     """A copy of the `data` of `root`, which is a rank of the group.
 
@@ -132,6 +137,7 @@ def broadcast(data: Array, root: int = 0, *, group: Group = None) -> Any:
     return call.linear(data, lambda array: medium.broadcast(array, root), adjoint)
 
 
+@uncompiled
 def all_reduce(data: Data, op: Reduction = "sum", *, group: Group = None) -> Data:
     """Every rank's `data`, combined element by element."""
     with _agreement("all_reduce", group) as call:
@@ -147,6 +153,7 @@ def all_reduce(data: Data, op: Reduction = "sum", *, group: Group = None) -> Dat
     return call.linear(data, reduce, reduce)  # type: ignore[no-any-return]
 
 
+@uncompiled
 def reduce_scatter(
     data: Data, op: Reduction = "sum", *, counts: Sequence[int] | None = None, group: Group = None
 ) -> Data:
@@ -191,6 +198,7 @@ def all_to_all(
     group: Group = ...,
     return_counts: Literal[True],
 ) -> tuple[Data, list[int]]: ...
+@uncompiled
 def all_to_all(
     data: Array,
     counts: Sequence[int] | None = None,

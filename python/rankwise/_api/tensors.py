@@ -15,6 +15,7 @@ from rankwise._api.medium import LOCAL_REDUCTIONS, Counts, Form, Map, Medium, Re
 from rankwise._errors import UsageError
 from rankwise._torch.group import Group, calls_named, plain, takes_host_tensors
 from rankwise._torch.kinds import why_unusable
+from rankwise._uncompiled import uncompiled
 
 _OPS: dict[str, Any] = {
     "sum": dist.ReduceOp.SUM,
@@ -49,6 +50,7 @@ class _Linear(torch.autograd.Function):
         return result.detach()  # autograd forbids changing a view in place, and this may be one
 
     @staticmethod
+    @uncompiled
     def backward(ctx: Any, gradient: Tensor) -> Any:
         if ctx.obstacle is not None:
             raise UsageError(ctx.obstacle)

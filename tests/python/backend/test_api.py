@@ -45,6 +45,12 @@ def test_arrays_need_no_pytorch(launch, rankwise, plugin):
     assert launch(*command, PROGRAMS / "arrays.py").count("all checked") == 3
 
 
+def test_arrays_on_the_simulator(simulate):
+    run = simulate(PROGRAMS / "arrays.py", ranks=3, options=["--model", "ucx"])
+    run.assert_clean()
+    assert run.output.count("all checked") == 3
+
+
 def test_a_hang_on_arrays_is_found_at_its_line(simulate):
     script = """
         import numpy, rankwise
@@ -71,15 +77,22 @@ def test_an_example_is_right_and_clean(torchrun, simulate, name):
     simulate(EXAMPLES / f"{name}.py", ranks=4).assert_clean()
 
 
-def test_one_process_drives_several_devices(launch, rankwise):
+def test_one_process_drives_several_devices(launch, rankwise, simulate):
+    run = simulate(EXAMPLES / "multi_device.py", ranks=None, options=["--devices", "4,1,1,1,1"])
+    run.assert_clean()
+    assert run.output.count("mean of 8 gradients") == 8
     command = [rankwise, "run", "--devices", "4,1,1,1,1", "--backend", "gloo", sys.executable]
     assert launch(*command, EXAMPLES / "multi_device.py").count("mean of 8 gradients") == 8
 
 
 @slow
-def test_the_manuals_programs_run(torchrun, tmp_path):
-    programs = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+def test_the_manuals_programs_run(launch, rankwise, torchrun, tmp_path):
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "pytorch-backend.md"))
+    programs, script = re.findall(r"```python\n(.*?)```", text, re.DOTALL), tmp_path / "program.py"
     assert programs
     for program in programs:
-        (tmp_path / "program.py").write_text(program)
-        torchrun(tmp_path / "program.py", ranks=3)
+        script.write_text(program)
+        if "import torch" in program:
+            torchrun(script, ranks=3, forks=True)
+        else:
+            launch(rankwise, "run", "-n", 3, "--backend", "gloo", sys.executable, script)

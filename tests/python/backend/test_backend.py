@@ -72,3 +72,38 @@ def test_the_plugin_is_ucx_unless_another_is_named_or_it_does_not_load(launch, t
     assert "librankwise-gloo" in launch(sys.executable, "-c", ALONE, env=broken)
     output = launch(sys.executable, "-c", ALONE, plugin="glue")
     assert "glue" in output and "librankwise.so" not in output
+
+
+ENDINGS = """
+import torch, torch.distributed as dist
+dist.init_process_group("rankwise")
+loader = torch.utils.data.DataLoader([1.0, 2.0], num_workers=1, multiprocessing_context="fork")
+for batch in loader:
+    dist.all_reduce(batch, async_op=True).get_future().wait()
+doomed = dist.new_group()
+if dist.get_rank() == 0:
+    dist.destroy_process_group(doomed)
+else:
+    try:
+        dist.all_reduce(batch, group=doomed)
+    except dist.DistBackendError as error:
+        print("lost:", error)
+dist.all_reduce(large := torch.ones(1 << 22), async_op=dist.get_rank() == 0)
+print("last:", large[-1].item() if dist.get_rank() == 1 else "pending")
+"""
+
+
+@slow
+@pytest.mark.parametrize("plugin", ["ucx", "gloo"])
+def test_forks_a_rank_that_leaves_and_an_exit_with_work_pending(torchrun, tmp_path, plugin):
+    (tmp_path / "script.py").write_text(ENDINGS)
+    output = torchrun(tmp_path / "script.py", ranks=2, plugin=plugin)
+    assert re.search(r"lost: all_reduce at .*script.py:\d+.*rank 0", output), output
+    assert "last: 2.0" in output
+
+
+@slow
+def test_calls_work_under_torch_compile(torchrun):
+    output = torchrun("compiled.py", "rankwise", "cpu", ranks=2, forks=True)
+    assert output.count("all checked") == 2
+    assert "python/rankwise/_" not in output  # a warning from tracing the package itself
