@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 
-from rankwise import _capi, _sites
+from rankwise import _capi, _core, _sites
 from rankwise._sim import link, native
 
 
@@ -26,9 +26,9 @@ def join(rank=None, size=None):
 
 
 def barrier():
-    site, work = _callers_site(), ctypes.c_void_p()
-    op = _capi.Op(struct_size=ctypes.sizeof(_capi.Op), kind=_capi.Kind.BARRIER, site=site)
+    site = _callers_site()
+    op = _capi.pack_op(_capi.Kind.BARRIER, file=site.file or 0, line=site.line)
     link.before_blocking()
-    native.check(native.lib.rw_submit(comm, op, work))
-    native.check(native.lib.rw_work_wait(work, site))
-    native.lib.rw_work_free(work)
+    work = _core.submit(comm, [op])
+    _core.check(_core.lib.rw_work_wait(work, site))
+    _core.lib.rw_work_free(work)

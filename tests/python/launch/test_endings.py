@@ -153,7 +153,7 @@ def test_a_thread_that_keeps_its_process_alive_is_late_and_not_missing(simulate)
         ),
         (
             "import os\nfrom rankwise import _patching\n_patching.require(os, 'gone')",
-            "has no os.gone, which the simulator hooks",
+            "has no os.gone, which Rankwise hooks",
         ),
     ],
 )
