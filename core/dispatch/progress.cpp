@@ -98,6 +98,17 @@ struct WakeSources {
   }
 };
 
+// Yielding is the quickest way to hand a core to another rank. But if something else is busy there,
+// it costs a whole time slice, whereas a sleeper gets the core back on waking.
+bool yield_if_cheap(Clock::time_point now) {
+  thread_local Clock::time_point costly_until;
+  if (now < costly_until) return false;
+  std::this_thread::yield();
+  const Clock::duration away = Clock::now() - now;
+  if (away > 500us) costly_until = now + std::min<Clock::duration>(50 * away, 1s);
+  return true;
+}
+
 void sleep_until_woken(const Comms& comms, const Comm* awaited,
                        const std::function<bool()>& condition, Clock::duration idle) {
   WakeSources sources;
@@ -162,11 +173,8 @@ bool block_until(const std::function<bool()>& condition, std::chrono::nanosecond
     const bool in_shared_memory = host != nullptr && host->is_running();
     const bool is_crowded = host != nullptr && host->is_crowded();
     if (moved || (idle < 20us && !is_crowded)) continue;
-    if (in_shared_memory && idle < 100us) {
-      std::this_thread::yield();
-    } else {
-      sleep_until_woken(comms, awaited, condition, idle);
-    }
+    if (in_shared_memory && idle < 100us && yield_if_cheap(now)) continue;
+    sleep_until_woken(comms, awaited, condition, idle);
   }
   return true;
 }
