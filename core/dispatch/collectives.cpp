@@ -37,27 +37,30 @@ Collectives::Collectives(Comm& comm)
       round_(comm.transport(), tag_on(Channel::collective)),
       envelope_(comm.rank(), comm.size()) {}
 
-bool Collectives::is_plainly_shared(const rw_op& op) const {
-  return neighbourhood_.is_whole_group() && !shifts_parts_in_place(op);
+[[gnu::flatten]] Collectives::Start Collectives::try_start(const rw_op& op) {
+  if (!neighbourhood_.is_whole_group() || shifts_parts_in_place(op)) return Start::none;
+  start_shared(op, Collective::of(op));
+  if (neighbourhood_.is_running() || neighbourhood_.disagreed()) return Start::begun;
+  signatures_.record_agreed(op);
+  return Start::ended;
 }
 
-Neighbourhood::Awaiter Collectives::start_shared(const rw_op& op, const Collective& call) {
+void Collectives::start_shared(const rw_op& op, const Collective& call) {
   // Shared memory has no messages whose lengths would show that ranks are out of step.
   const Digest digest = comm_.job().checks ? digest_of(op, comm_.rank()) : outline_of(op);
-  return neighbourhood_.run(call, &digest, divisor_of(op));
+  neighbourhood_.start(call, &digest, divisor_of(op));
 }
 
-bool Collectives::conclude_shared(const rw_op& op) {
-  if (neighbourhood_.disagreed()) return false;
-  signatures_.record_agreed(op);
-  return true;
-}
-
-// Calls can match although their digests differ, as a squeezed shape and an unsqueezed one do.
-Task Collectives::settle_shared(const rw_op& op, Collective call) {
+Task Collectives::finish_shared(const rw_op& op, Collective call) {
+  co_await neighbourhood_.end();
+  if (!neighbourhood_.disagreed()) {
+    signatures_.record_agreed(op);
+    co_return;
+  }
   round_.serve(op);
   co_await signatures_.explain(round_, op);
-  co_await neighbourhood_.run(call, nullptr, divisor_of(op));
+  // Calls can match although their digests differ, as a squeezed shape and an unsqueezed one do.
+  co_await neighbourhood_.run(call, divisor_of(op));
 }
 
 int Collectives::divisor_of(const rw_op& op) const {
@@ -65,6 +68,7 @@ int Collectives::divisor_of(const rw_op& op) const {
 }
 
 Task Collectives::run(const rw_op& op) {
+  comm_.transport().throw_if_failed();
   round_.serve(op);
   if (neighbourhood_.needs_survey()) co_await neighbourhood_.survey(round_);
   Collective call = Collective::of(op);
@@ -74,8 +78,8 @@ Task Collectives::run(const rw_op& op) {
     call.input = input.get();
   }
   if (neighbourhood_.is_whole_group()) {
-    co_await start_shared(op, call);
-    if (!conclude_shared(op)) co_await settle_shared(op, call);
+    start_shared(op, call);
+    co_await finish_shared(op, call);
   } else {
     co_await run_by_messages(op, call);
   }

@@ -15,17 +15,18 @@ class Collectives {
   /// `op` outlives the task.
   Task run(const rw_op& op);
 
-  /// What `run` does where this holds, in steps that allocate nothing: await `start_shared`, and
-  /// then `settle_shared` unless `conclude_shared` says that the ranks agreed.
-  [[nodiscard]] bool is_plainly_shared(const rw_op& op) const;
-  [[nodiscard]] Neighbourhood::Awaiter start_shared(const rw_op& op, const Collective& call);
-  [[nodiscard]] bool conclude_shared(const rw_op& op);
-  Task settle_shared(const rw_op& op, Collective call);
+  /// Instead of `run`, where shared memory may end the call with no coroutine. A call that has
+  /// `begun` must go to `finish`.
+  enum class Start : std::uint8_t { none, begun, ended };
+  [[nodiscard]] Start try_start(const rw_op& op);
+  Task finish(const rw_op& op) { return finish_shared(op, Collective::of(op)); }
 
   [[nodiscard]] Neighbourhood& neighbourhood() { return neighbourhood_; }
 
  private:
   [[nodiscard]] int divisor_of(const rw_op& op) const;
+  void start_shared(const rw_op& op, const Collective& call);
+  Task finish_shared(const rw_op& op, Collective call);
   Task run_by_messages(const rw_op& op, Collective call);
   Task run_in_plugin(rw_op plain);
 

@@ -13,12 +13,15 @@ namespace rw {
 
 void Lanes::enqueue(Operation& operation) {
   const rw_op& op = operation.op;
+  const bool is_next = !is_transfer(op.kind) && collective_lane_.empty();
+  const Collectives::Start start = is_next ? collectives_.try_start(op) : Collectives::Start::none;
+  if (start == Collectives::Start::ended) return operation.complete(nullptr);
+
   const FramePool::Use use(comm_.transport().frames());
   count_pending(1);
   if (!is_transfer(op.kind)) {
-    const bool is_first = collective_lane_.empty();
     collective_lane_.push_back(&operation);
-    if (is_first) collective_server_.resume();
+    if (is_next) drain_collectives(start == Collectives::Start::begun);
   } else if (op.peer == comm_.rank()) {
     meet_self(operation);
   } else {
@@ -28,23 +31,15 @@ void Lanes::enqueue(Operation& operation) {
   }
 }
 
-// It lasts as long as the lanes, so that a call in shared memory needs no coroutine of its own.
-Task Lanes::serve_collectives() {
-  while (true) {
-    if (collective_lane_.empty()) co_await std::suspend_always();
+DetachedTask Lanes::drain_collectives(bool first_has_begun) {
+  while (!collective_lane_.empty()) {
     Operation& operation = *collective_lane_.front();
     const rw_op& op = operation.op;
     ErrorPtr error;
     try {
-      comm_.transport().throw_if_failed();
-      if (collectives_.is_plainly_shared(op)) {
-        co_await collectives_.start_shared(op, Collective::of(op));
-        if (!collectives_.conclude_shared(op)) {
-          co_await collectives_.settle_shared(op, Collective::of(op));
-        }
-      } else {
-        co_await collectives_.run(op);
-      }
+      Task call =
+          std::exchange(first_has_begun, false) ? collectives_.finish(op) : collectives_.run(op);
+      co_await std::move(call);
     } catch (...) {
       error = current_error_of(op);
     }

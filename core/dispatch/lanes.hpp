@@ -34,7 +34,7 @@ class Lanes final : public Transport::Observer {
   using Queue = OperationQueue;
   using Queues = std::map<Key, Queue, std::less<>, RecyclingAllocator<std::pair<const Key, Queue>>>;
 
-  Task serve_collectives();
+  DetachedTask drain_collectives(bool first_has_begun);
   DetachedTask drain_transfers(Queues::iterator lane);
   ErrorPtr current_error_of(const rw_op& op);
   void meet_self(Operation& operation);
@@ -48,7 +48,6 @@ class Lanes final : public Transport::Observer {
   Queues transfer_lanes_;
   Queues waiting_for_self_;
   Collectives collectives_;
-  Task collective_server_ = serve_collectives();
 };
 
 }  // namespace rw

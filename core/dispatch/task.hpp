@@ -42,9 +42,6 @@ class [[nodiscard]] Task {
 
   [[nodiscard]] bool done() const { return !handle_ || handle_.done(); }
 
-  /// For one that has suspended itself, to wait for its owner.
-  void resume() const { handle_.resume(); }
-
   /// Throws what ended it, if anything did.
   void rethrow() const {
     if (handle_ && handle_.promise().exception) std::rethrow_exception(handle_.promise().exception);

@@ -56,7 +56,6 @@ class Board {
   /// Announces this rank's step, and wakes the sleepers if it was the last to do so.
   void publish(std::uint64_t step) const {
     notice(rank_, step).step.store(step);  // ordered before the loads, as in `prepare_to_sleep`
-    prefetch_to_write(&notice(rank_, step + 1));
     for (const Header* peer : headers_) {
       if (peer->asleep.load() != 0) return wake_if_all_published(step);
     }

@@ -51,24 +51,19 @@ Task Neighbourhood::survey(Round& round) {
   is_whole_group_ = hosts_->count() == 1;
 }
 
-Neighbourhood::Awaiter Neighbourhood::run(const Collective& call, const Digest* digest,
-                                          int divisor) {
+void Neighbourhood::start(const Collective& call, const Digest* digest, int divisor) {
   transport_.throw_if_failed();
-  if (!pipeline_) {
-    place(call.output, call.input, call.output_bytes);
-    return {*this};
-  }
+  if (!pipeline_) return place(call.output, call.input, call.output_bytes);
   pipeline_->start(call, digest, divisor);
   // A short call whose ranks come together ends here, for less than leaving it to a wait costs.
   if (pipeline_->is_single_step()) {
     const bool lingers = !is_crowded() && pipeline_->awaited_step() >= next_step_to_linger_;
     outcome_ = pipeline_->advance(lingers ? starters_patience : 0);
-    if (outcome_ != State::waiting && outcome_ != State::moving) return {*this};
+    if (outcome_ == State::done || outcome_ == State::disagreed) return;
     if (lingers) next_step_to_linger_ = pipeline_->awaited_step() + steps_without_lingering;
   }
   is_running_.store(true);
   deputy_->note_call();
-  return {*this};
 }
 
 bool Neighbourhood::attend(int patience) {

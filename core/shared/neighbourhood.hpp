@@ -66,10 +66,17 @@ class Neighbourhood {
     }
   };
 
-  /// Runs a call whose ranks are places in the neighbourhood; see `Pipeline::start`. A rank that is
-  /// alone may pass only what makes its output its input.
-  [[nodiscard]] Awaiter run(const Collective& call, const Digest* digest = nullptr,
-                            int divisor = 1);
+  /// Starts a call whose ranks are places in the neighbourhood; see `Pipeline::start`. A rank that
+  /// is alone may pass only what makes its output its input.
+  void start(const Collective& call, const Digest* digest, int divisor);
+  [[nodiscard]] Awaiter end() { return {*this}; }
+
+  /// Both, for a call that is known to match.
+  [[nodiscard]] Awaiter run(const Collective& call, int divisor = 1) {
+    start(call, nullptr, divisor);
+    return end();
+  }
+
   [[nodiscard]] bool disagreed() const { return outcome_ == State::disagreed; }
 
   /// While `is_running`: what to sleep on, unless there is something to do.

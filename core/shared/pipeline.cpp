@@ -27,7 +27,7 @@ void Pipeline::start(const Collective& call, const Digest* digest, int divisor) 
   if (steps_ == 1) staging_.prepare_next_call();
 }
 
-Pipeline::State Pipeline::advance(int patience) {
+[[gnu::flatten]] Pipeline::State Pipeline::advance(int patience) {
   for (int taken = 0; taken < most_steps_at_once; ++taken) {
     if (!board_.others_published(awaited_step(), patience)) {
       return taken == 0 ? State::waiting : State::moving;
