@@ -1,4 +1,5 @@
 /* The stand-in libcudart. All but these few calls go to the hub as they are. */
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
 
@@ -38,13 +39,21 @@ STANDIN_EXPORT int cudaRuntimeGetVersion(int* version) {
   return 0;
 }
 
-/* ---- A thread's own state, which libraries ask for around every call ---- */
+/* ---- What libraries ask around every call, and the hub hears of only if it may fail ---- */
 
 STANDIN_EXPORT int cudaGetDevice(int* device) {
-  const int known = rankwise_standin_thread()->device;
-  if (known < 0 || device == NULL) return CALL_HUB("cudaGetDevice", (word)device);
-  *device = known;
+  const standin_thread* thread = rankwise_standin_thread();
+  if (thread->device_count == 0 || device == NULL) return CALL_HUB("cudaGetDevice", (word)device);
+  *device = thread->device;
   return 0;
+}
+
+STANDIN_EXPORT int cudaSetDevice(int device) {
+  standin_thread* thread = rankwise_standin_thread();
+  const bool is_known = device >= 0 && device < thread->device_count;
+  const int result = is_known ? 0 : CALL_HUB("cudaSetDevice", (word)device);
+  if (result == 0) thread->device = device;
+  return result;
 }
 
 STANDIN_EXPORT int cudaThreadExchangeStreamCaptureMode(int* mode) {

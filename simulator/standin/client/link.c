@@ -26,7 +26,7 @@ typedef struct source_line {
 
 static const source_line nowhere = {"", 0};
 
-static _Thread_local standin_thread self = {-1, -1, 0};
+static _Thread_local standin_thread self = {.socket = -1};
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t thread_end;
 static int lifeline = -1;
@@ -116,7 +116,7 @@ static standin_answer ask(int socket, const char* name, source_line line, const 
   struct {
     uint64_t length;
     standin_request request;
-  } head = {0, {{0}, (uint32_t)line.number, self.capture_mode}};
+  } head = {0, {{0}, (uint32_t)line.number, (int16_t)self.capture_mode, (uint16_t)self.device}};
   memcpy(head.request.words, words, sizeof head.request.words);
   char* bytes = NULL;
   size_t size = 0;
@@ -126,7 +126,7 @@ static standin_answer ask(int socket, const char* name, source_line line, const 
   put_text(message, name);
   put_text(message, line.file);
   /* The real libraries read it as they start, so a program may set it until then. */
-  if (self.device < 0 || starts_with(name, "ncclCommInit")) put_environment(message);
+  if (self.device_count == 0 || starts_with(name, "ncclCommInit")) put_environment(message);
   if (fclose(message) != 0) abort();
   head.length = size - sizeof head.length;
   memcpy(bytes, &head.length, sizeof head.length);
@@ -168,7 +168,8 @@ static void leave_to_parent(void) {
   pthread_mutex_init(&opening, NULL); /* another thread of the parent may have held it */
   close(lifeline);
   close(self.socket);
-  lifeline = self.socket = self.device = -1;
+  lifeline = -1;
+  self = (standin_thread){.socket = -1};
   memset(has_described, 0, sizeof has_described);
 }
 
@@ -204,7 +205,7 @@ int rankwise_standin_call(const char* name, const void* return_address,
   if (self.socket < 0) connect_thread();
   const source_line line = wants_lines ? line_at(return_address) : nowhere;
   const standin_answer answer = ask(self.socket, name, line, words);
-  self.device = answer.device;
+  self.device_count = answer.device_count;
   errno = error_before;
   return answer.result;
 }

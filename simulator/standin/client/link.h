@@ -13,6 +13,7 @@ typedef uint64_t word;
 typedef struct standin_thread {
   int socket; /* -1 until it is connected */
   int device;
+  int device_count;
   int capture_mode;
 } standin_thread;
 

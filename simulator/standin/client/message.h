@@ -20,12 +20,13 @@ enum { STANDIN_WORDS = 8, STANDIN_LAST_ERROR_BYTES = 1024 };
 typedef struct standin_request {
   uint64_t words[STANDIN_WORDS];
   uint32_t line;
-  int32_t capture_mode;
+  int16_t capture_mode;
+  uint16_t device; /* the thread's current one */
 } standin_request;
 
 typedef struct standin_answer {
   int32_t result;
-  int32_t device; /* the thread's current one, or -1 if it has none */
+  int32_t device_count; /* 0 until the process's runtime has started */
 } standin_answer;
 
 #endif

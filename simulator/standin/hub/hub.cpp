@@ -66,6 +66,7 @@ Invocation parse(std::string_view message) {
   };
   Invocation invocation;
   std::ranges::copy(request.words, invocation.words.begin());
+  invocation.device = request.device;
   invocation.capture_mode = request.capture_mode;
   invocation.name = next_text();
   invocation.site = {as_users_know_it(next_text()), request.line};
@@ -159,9 +160,10 @@ void Hub::send_answers() {
     const Caller* caller = connection.caller;
     if (!connection.awaits_answer || (caller != nullptr && caller->is_in_call)) continue;
     connection.awaits_answer = false;
-    standin_answer answer{0, -1};
-    if (caller != nullptr)
-      answer = {caller->result, caller->process.uses_cuda ? caller->device : -1};
+    standin_answer answer{};
+    if (caller != nullptr) {
+      answer = {caller->result, static_cast<std::int32_t>(caller->process.devices.size())};
+    }
     connection.channel.send({reinterpret_cast<const char*>(&answer), sizeof answer});
   }
 }

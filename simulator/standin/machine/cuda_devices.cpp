@@ -81,11 +81,6 @@ void get_device_count(Caller& caller, Pointer<int> count) {
 
 void get_device(Caller& caller, Pointer<int> device) { device.set(current_device(caller)); }
 
-void set_device(Caller& caller, int device) {
-  require_device(caller, device);
-  caller.device = device;
-}
-
 template <std::size_t size, std::size_t Attribute::*offset>
 void get_properties(Caller& caller, Pointer<std::array<char, size>> properties, int device) {
   constexpr std::size_t uuid_at = 256;
@@ -188,7 +183,7 @@ void require_device(Caller& caller, int device) {
 void cover_devices(CallTable& table) {
   cover<get_device_count>(table, "cudaGetDeviceCount");
   cover<get_device>(table, "cudaGetDevice");
-  cover<set_device>(table, "cudaSetDevice");
+  cover<require_device>(table, "cudaSetDevice");  // the library keeps the choice
   cover<get_properties<1008, &Attribute::offset_in_13>>(table, "cudaGetDeviceProperties");
   cover<get_properties<1032, &Attribute::offset_in_12>>(table, "cudaGetDeviceProperties_v2");
   cover<get_attribute>(table, "cudaDeviceGetAttribute");

@@ -125,6 +125,7 @@ void Machine::invoke(Caller& caller, const Invocation& invocation) {
   caller.is_in_call = true;
   caller.call = intern(name);
   caller.site = invocation.site;
+  caller.device = invocation.device;
   caller.capture_mode = invocation.capture_mode;
   caller.subject = nullptr;
   caller.result = 0;

@@ -14,6 +14,7 @@ struct Invocation {
   std::string_view name;
   Words words{};
   rw_site site{};
+  int device = 0;
   int capture_mode = capture_global;
   std::vector<std::string_view> environment;  // empty if it has not been sent
 };

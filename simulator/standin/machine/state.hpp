@@ -194,7 +194,6 @@ struct Caller {
   std::uint64_t number;
   int thread_id;
 
-  int device = 0;
   int last_cuda_error = cudaSuccess;
   std::map<int, Handle> own_streams{};  // by device
   OpenGroup group{};
@@ -203,6 +202,7 @@ struct Caller {
   bool is_in_call = false;
   const char* call = nullptr;
   rw_site site{};
+  int device = 0;
   int capture_mode = capture_global;
   bool defaults_to_own_stream = false;
   CommPtr subject{};  // the communicator that it names
