@@ -76,7 +76,7 @@ def rankwise(build: Path, backend: str) -> Contender:
 
 
 def bare_gloo(build: Path) -> list[Contender]:
-    program = built(build, "bin/benchmarks/bare_gloo")
+    program = str(built(build, "bin/benchmarks/bare_gloo"))
 
     def contender(name: str, mode: str) -> Contender:
         def time(job: Job) -> list[float]:

@@ -77,10 +77,10 @@ TEST_CASE("messages pair by tag, and in order within one") {
     job.config.checks = false;  // so that UCX does the pairing
     job.run([](Communicator& comm) {
       constexpr int count = 12;
-      std::vector<std::vector<int>> messages;
+      std::vector<std::vector<int>> messages(count);
       std::vector<Work> works;
       for (int i = 0; i < count; ++i) {
-        messages.emplace_back(i % 2 == 0 ? 100'000 : 1, comm.rank() == 0 ? i : -1);
+        messages[i].assign(i % 2 == 0 ? 100'000 : 1, comm.rank() == 0 ? i : -1);
       }
       for (int turn = 0; turn < count; ++turn) {
         const int i = comm.rank() == 0 ? turn : 2 - turn / 4 + turn % 4 * 3;

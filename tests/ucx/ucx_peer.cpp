@@ -48,6 +48,12 @@ int play(const std::string& part, const rankwise::Config& config) {
 
 }  // namespace
 
+// UCX 1.13 leaks a block of its own when it cannot create a worker.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:ucs_calloc";
+}
+
 int main(int argc, char** argv) {
   if (argc != 5) return 2;
   try {
