@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measures the simulator and prints a table. `./dev bench` builds what it needs and runs it.
+# Measures the simulator and the core's dispatch. `./dev bench` builds what it needs and runs it.
 # A run that fails or computes a wrong sum ends it; a missed target is only marked.
 set -euo pipefail
 shopt -s inherit_errexit
@@ -102,6 +102,10 @@ report() {
   row "ratio" "$long / $short" 2 x "<= 1.05" # equal runs differ by a few pages
   printf '\nWall time of rankwise sim -n 4 EXAMPLE --bug\n'
   for bug in "${bugs[@]}"; do row "$bug" "$(median "$bug" seconds)" 3 s "< 1"; done
+  printf '\nAn all_reduce and its wait on a plugin that does nothing\n'
+  row "direct plugin, C API" "$(median dispatch direct_c_ns)" 1 ns "<= 50"
+  row "direct plugin, C++ API" "$(median dispatch direct_cpp_ns)" 1 ns "<= 50"
+  row "plugin whose calls the core orders, C API" "$(median dispatch ordered_c_ns)" 1 ns "<= 50"
   printf '\n%s; its fastest settings are:\n' "$(smpirun -version)"
   printf '  %s\n' "${smpi_fastest[@]}"
 }
@@ -116,6 +120,7 @@ for ((round = 1; round <= repeats; ++round)); do
   record smpi_fastest smpi no-links.xml "${smpi_fastest[@]}"
   record many fibers $many_ranks $((fiber_steps * ranks / many_ranks))
   record long fibers $ranks $((10 * fiber_steps))
+  record dispatch "$bin/benchmarks/dispatch_cost"
   for bug in "${bugs[@]}"; do record "$bug" diagnose "$bug"; done
 done
 report

@@ -45,7 +45,7 @@ void synchronize(Comm& comm, void* stream, rw_site site) {
 
 }  // namespace
 
-rw_error* rw_submit(rw_comm* comm, const rw_op* op, rw_work** work) {
+[[gnu::flatten]] rw_error* rw_submit(rw_comm* comm, const rw_op* op, rw_work** work) {
   return guarded([&] {
     require(work, "place for the work") = nullptr;
     Comm& target = unwrap(comm);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/group.hpp"
+#include "dispatch/batch_numbers.hpp"
 #include "dispatch/transport.hpp"
 #include "rankwise/rankwise.h"
 #include "support/fork.hpp"
@@ -69,6 +70,7 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
   [[nodiscard]] int size() const { return seat_.group.size; }
   [[nodiscard]] int device() const { return seat_.device; }
   [[nodiscard]] const rw_counters& counters() const { return counters_; }
+  [[nodiscard]] BatchNumbers& batch_numbers() { return batch_numbers_; }
   [[nodiscard]] Transport& transport() const { return transport_; }
 
   /// Null for a direct backend.
@@ -109,6 +111,7 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
   unsigned generation_;
   std::atomic<bool> has_unseen_ = false;
   std::uint64_t collectives_ = 0;
+  BatchNumbers batch_numbers_;
   rw_counters counters_{};
   Seat seat_;
   std::unique_ptr<Lanes> lanes_;  // null for a direct backend

@@ -68,7 +68,7 @@ Operation::Operation(Comm& target, const rw_op& described)
 }
 
 void Operation::complete(ErrorPtr outcome) {
-  if (outcome) {
+  if (outcome) [[unlikely]] {
     explain_abort(*this, *outcome);
     error = std::move(outcome);
   }

@@ -15,25 +15,26 @@ namespace {
 constexpr std::uint64_t address_space_bytes = std::uint64_t{1} << 47;
 constexpr std::uint64_t most_bytes = std::numeric_limits<std::ptrdiff_t>::max();
 
-[[noreturn]] void refuse_as(FindingKind kind, rw_status status, const std::string& message) {
-  Failure failure(status, message);
+template <class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_as(FindingKind kind, rw_status status,
+                                                      fmt::format_string<Args...> format,
+                                                      Args... args) {
+  Failure failure(status, fmt::format(format, std::move(args)...));
   failure.finding_kind = to_string(kind);
   throw failure;  // NOLINT(misc-throw-by-value-catch-by-reference)
 }
 
-// In halves, since GCC copies the whole with a string instruction that is slow to start.
+// In parts, since GCC copies the whole with a string instruction that is slow to start.
 void copy(const rw_op& from, rw_op& to) {
   constexpr std::size_t half = offsetof(rw_op, input_counts);
-  std::memcpy(&to, &from, half);
+  to.kind = from.kind;
+  to.input = from.input;
+  to.output = from.output;
   std::memcpy(reinterpret_cast<char*>(&to) + half, reinterpret_cast<const char*>(&from) + half,
               sizeof to - half);
 }
 
-void validate_shape(rw_buffer& buffer, const char* role) {
-  if (buffer.ndim == 0) {
-    buffer.shape = nullptr;
-    return;
-  }
+[[gnu::noinline]] void validate_shape(const rw_buffer& buffer, const char* role) {
   if (buffer.shape == nullptr || buffer.ndim > RW_MAX_DIMS) {
     invalid("the {} has {} extents and {}; give up to {} or none", role, buffer.ndim,
             buffer.shape == nullptr ? "a null shape" : "that is too many", int{RW_MAX_DIMS});
@@ -63,14 +64,14 @@ void validate_place(const Comm& comm, rw_buffer& buffer, const char* role) {
   if (buffer.memory != RW_MEMORY_DEVICE || buffer.count == 0) return;
   if (!backend.direct()) {
     refuse_as(FindingKind::device_mismatch, RW_ERROR_UNSUPPORTED,
-              fmt::format("the {} is in device memory, and {} works on host memory; copy it there",
-                          role, backend.name));
+              "the {} is in device memory, and {} works on host memory; copy it there", role,
+              std::string_view(backend.name));
   }
   if (buffer.device != comm.device()) {
     refuse_as(FindingKind::device_mismatch, RW_ERROR_INVALID_ARGUMENT,
-              fmt::format("the {} is on device {} and this rank is on device {}; allocate it "
-                          "through this rank's communicator",
-                          role, buffer.device, comm.device()));
+              "the {} is on device {} and this rank is on device {}; allocate it "
+              "through this rank's communicator",
+              role, buffer.device, comm.device());
   }
 }
 
@@ -114,8 +115,9 @@ void require_count(const rw_buffer& buffer, const char* role, std::uint64_t need
 }
 
 // Checks a buffer that has a part for each rank. Gives the elements before this rank's part.
-std::uint64_t validate_parts(const Comm& comm, const rw_op& op, const rw_buffer& whole,
-                             const char* role, const std::uint64_t* counts, rw_buffer* own) {
+[[gnu::noinline]] std::uint64_t validate_parts(const Comm& comm, const rw_op& op,
+                                               const rw_buffer& whole, const char* role,
+                                               const std::uint64_t* counts, rw_buffer* own) {
   const auto ranks = static_cast<std::uint64_t>(comm.size());
   std::uint64_t total = 0;
   if (!is_uneven(op.kind)) {
@@ -143,11 +145,12 @@ std::uint64_t validate_parts(const Comm& comm, const rw_op& op, const rw_buffer&
 }
 
 // Gives how far the output lies after the input, in elements, when the call is in place.
-std::uint64_t validate_counts(const Comm& comm, rw_op& op, bool reads, bool writes) {
-  const bool splits_input = reads && (scatters(op.kind) || op.kind == RW_OP_ALL_TO_ALL_V);
-  const bool splits_output = writes && (gathers(op.kind) || op.kind == RW_OP_ALL_TO_ALL_V);
-  if (!splits_input || !is_uneven(op.kind)) op.input_counts = nullptr;
-  if (!splits_output || !is_uneven(op.kind)) op.output_counts = nullptr;
+std::uint64_t validate_counts(const Comm& comm, rw_op& op, rw_op_kind kind, bool reads,
+                              bool writes) {
+  const bool splits_input = reads && (scatters(kind) || kind == RW_OP_ALL_TO_ALL_V);
+  const bool splits_output = writes && (gathers(kind) || kind == RW_OP_ALL_TO_ALL_V);
+  if (!splits_input || !is_uneven(kind)) op.input_counts = nullptr;
+  if (!splits_output || !is_uneven(kind)) op.output_counts = nullptr;
   if (splits_input && splits_output) {
     validate_parts(comm, op, op.input, "input", op.input_counts, nullptr);
     validate_parts(comm, op, op.output, "output", op.output_counts, nullptr);
@@ -158,7 +161,7 @@ std::uint64_t validate_counts(const Comm& comm, rw_op& op, bool reads, bool writ
     return 0 - validate_parts(comm, op, op.output, "output", op.output_counts, &op.input);
   }
   if (reads && writes) require_count(op.output, "output", op.input.count, "as many as the input");
-  if (op.kind == RW_OP_ALL_TO_ALL && op.input.count % static_cast<unsigned>(comm.size()) != 0) {
+  if (kind == RW_OP_ALL_TO_ALL && op.input.count % static_cast<unsigned>(comm.size()) != 0) {
     invalid("{} do not divide among {} ranks; pad them or use all_to_all_v",
             counted(op.input.count, "element"), comm.size());
   }
@@ -177,14 +180,14 @@ void validate_overlap(const rw_op& op, std::uint64_t in_place_distance) {
             "buffers");
 }
 
-void validate_scalars(const Comm& comm, rw_op& op) {
-  if (!is_transfer(op.kind) && !is_rooted(op.kind)) {
+void validate_scalars(const Comm& comm, rw_op& op, rw_op_kind kind) {
+  if (!is_transfer(kind) && !is_rooted(kind)) {
     op.peer = 0;
   } else if (op.peer < 0 || op.peer >= comm.size()) {
     invalid("the {} is {}, and group \"{}\" has ranks 0 to {}; give a rank of this group",
-            is_transfer(op.kind) ? "peer" : "root", op.peer, comm.group().name, comm.size() - 1);
+            is_transfer(kind) ? "peer" : "root", op.peer, comm.group().name, comm.size() - 1);
   }
-  if (op.tag != 0 && !is_transfer(op.kind)) {
+  if (op.tag != 0 && !is_transfer(kind)) {
     invalid("only send and recv take a tag; use a label to tell collectives apart");
   }
   if (op.tag > RW_MAX_TAG) invalid("the tag is {}; use one up to {}", op.tag, int{RW_MAX_TAG});
@@ -194,7 +197,7 @@ void validate_scalars(const Comm& comm, rw_op& op) {
   if (op.stream != nullptr && !comm.backend().direct()) {
     fail(RW_ERROR_UNSUPPORTED, "{} has no streams; leave the stream null", comm.backend().name);
   }
-  if (!reduces(op.kind)) op.reduce = RW_SUM;
+  if (!reduces(kind)) op.reduce = RW_SUM;
   if (op.label != nullptr && *op.label == '\0') op.label = nullptr;
 }
 
@@ -210,7 +213,7 @@ void validate_reduction(const rw_op& op) {
           describe(type_of(op.input)), remedy);
 }
 
-void validate_lists(const Comm& comm, rw_op& op) {
+[[gnu::noinline]] void validate_lists(const Comm& comm, rw_op& op) {
   const bool takes_indices = op.kind == RW_OP_BARRIER || op.kind == RW_OP_FETCH_ROWS ||
                              op.kind == RW_OP_SPLIT || op.kind == RW_OP_SUBGROUP;
   if (!takes_indices) op.index_count = 0;
@@ -243,22 +246,27 @@ void validate_lists(const Comm& comm, rw_op& op) {
   }
 }
 
-void validate(const Comm& comm, rw_op& op) {
-  if (op_name(op.kind) == nullptr) invalid("the kind {} is unknown; use an rw_op_kind", op.kind);
-  validate_scalars(comm, op);
+void validate(const Comm& comm, rw_op& op, rw_op_kind kind) {
+  if (op_name(kind) == nullptr) invalid("the kind {} is unknown; use an rw_op_kind", kind);
+  validate_scalars(comm, op, kind);
   const bool is_root = op.peer == comm.rank();
-  const bool has_data =
-      op.kind != RW_OP_BARRIER && op.kind != RW_OP_SPLIT && op.kind != RW_OP_SUBGROUP;
-  const bool reads = has_data && op.kind != RW_OP_RECV && (is_root || !only_root_reads(op.kind));
-  const bool writes = has_data && op.kind != RW_OP_SEND && !is_helper(op.kind) &&
-                      (is_root || !only_root_writes(op.kind));
-  if (op.kind == RW_OP_BROADCAST && op.input.data == nullptr && op.input.count == 0) {
+  const bool has_data = kind != RW_OP_BARRIER && kind != RW_OP_SPLIT && kind != RW_OP_SUBGROUP;
+  const bool reads = has_data && kind != RW_OP_RECV && (is_root || !only_root_reads(kind));
+  const bool writes =
+      has_data && kind != RW_OP_SEND && !is_helper(kind) && (is_root || !only_root_writes(kind));
+  if (kind == RW_OP_BROADCAST && op.input.data == nullptr && op.input.count == 0) {
     op.input = op.output;
   }
   validate_buffers(comm, op, reads, writes);
-  validate_overlap(op, validate_counts(comm, op, reads, writes));
-  if (reduces(op.kind)) validate_reduction(op);
-  validate_lists(comm, op);
+  validate_overlap(op, validate_counts(comm, op, kind, reads, writes));
+  if (reduces(kind)) validate_reduction(op);
+  if (kind == RW_OP_BARRIER || is_helper(kind)) {
+    validate_lists(comm, op);
+  } else {
+    op.index_count = op.item_count = 0;
+    op.indices = nullptr;
+    op.items = nullptr;
+  }
   if (const auto vet = comm.backend().table.vet) check(vet(comm.transport().group(), &op));
 }
 
@@ -274,7 +282,11 @@ void validate_layout(rw_buffer& buffer, const char* role) {
   if (buffer.memory < RW_MEMORY_UNSTATED || buffer.memory > RW_MEMORY_DEVICE) {
     invalid("the {} has the unknown memory kind {}; use an rw_memory", role, buffer.memory);
   }
-  validate_shape(buffer, role);
+  if (buffer.ndim > 0) {
+    validate_shape(buffer, role);
+  } else {
+    buffer.shape = nullptr;
+  }
   std::uint64_t bytes = 0;
   if (__builtin_mul_overflow(buffer.count, buffer.element_size, &bytes) || bytes > most_bytes) {
     invalid("the size of the {}, {} x {}, overflows; look for a negative count", role, buffer.count,
@@ -294,7 +306,7 @@ void validate_buffer(rw_buffer& buffer, const char* role) {
   }
 }
 
-void refuse(Comm& comm, const rw_op& op, const Failure& reason) {
+[[gnu::cold, gnu::noinline]] void refuse(Comm& comm, const rw_op& op, const Failure& reason) {
   if (const auto refused = comm.backend().table.refused) {
     const std::string kind = reason.finding_kind.empty()
                                  ? std::string(to_string(FindingKind::invalid_argument))
@@ -313,7 +325,12 @@ void refuse(Comm& comm, const rw_op& op, const Failure& reason) {
   copy(described, op);
   op.struct_size = sizeof op;
   try {
-    validate(comm, op);
+    // The commonest call gets a copy of the same checks in which the compiler knows the kind.
+    if (op.kind == RW_OP_ALL_REDUCE) {
+      validate(comm, op, RW_OP_ALL_REDUCE);
+    } else {
+      validate(comm, op, op.kind);
+    }
   } catch (const Failure& reason) {
     refuse(comm, op, reason);
   }

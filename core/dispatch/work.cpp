@@ -11,7 +11,11 @@ namespace {
 
 using std::chrono::nanoseconds;
 
-std::atomic<std::uint64_t> batches_started = 0;
+std::uint64_t number_batch(std::span<const Operation> operations) {
+  if (operations.size() == 1) return operations[0].comm->batch_numbers().next();
+  for (const Operation& operation : operations) operation.comm->batch_numbers().skip_ahead();
+  return BatchNumbers::shared();
+}
 
 std::optional<std::size_t> first_ended(std::span<Work* const> works) {
   for (std::size_t i = 0; i < works.size(); ++i) {
@@ -32,6 +36,10 @@ void wait_in_plugin(const Backend& backend, std::span<Work* const> works,
     if (work != nullptr) batches.push_back(work->batch());
   }
   check(backend.table.wait(batches.data(), batches.size(), timeout_ns, site));
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void throw_copy(const Failure& failure) {
+  throw Failure(failure);
 }
 
 // Flattened, which folds away what only several works or a timeout need.
@@ -74,7 +82,8 @@ Work::Handle Work::start(std::vector<Operation> operations, Helpers helpers) {
 
 void Work::start_operations() {
   holds_.store(handle_hold + operations_.size() * operation_hold, std::memory_order_relaxed);
-  batch_ = ++batches_started;
+  starting_thread_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
+  batch_ = number_batch(operations_);
   const bool bracketed =
       operations_.size() > 1 && backend()->direct() && backend()->table.begin_batch != nullptr;
   if (bracketed) backend()->table.begin_batch();
@@ -88,16 +97,26 @@ void Work::start_operations() {
   if (bracketed) {
     if (const ErrorPtr error{backend()->table.end_batch()}) fail_communicators(*error);
   }
+  starting_thread_.store(nullptr, std::memory_order_relaxed);
+  if (ended_at_start_ == operations_.size()) {
+    holds_.store(handle_hold, std::memory_order_release);
+  } else if (ended_at_start_ > 0) {
+    holds_ -= ended_at_start_ * operation_hold;
+  }
 }
 
 void Work::operation_ended() {
+  if (starting_thread_.load(std::memory_order_relaxed) == __builtin_thread_pointer()) {
+    ++ended_at_start_;
+    return;
+  }
   const std::size_t left = holds_ -= operation_hold;
   if (left >= operation_hold) return;
   if (left == 0) delete this;
   wake_waiters();
 }
 
-void Work::release() {
+[[gnu::flatten]] void Work::release() {
   // The last owner needs no atomic update.
   if (holds_.load(std::memory_order_acquire) == handle_hold ||
       holds_.fetch_sub(handle_hold, std::memory_order_acq_rel) == handle_hold) {
@@ -162,7 +181,7 @@ std::optional<std::size_t> Work::await_any(std::span<Work* const> works,
 void Work::conclude() {
   concluded_ = true;
   for (const Operation& operation : operations_) {
-    if (operation.error) throw Failure(*operation.error);
+    if (operation.error) throw_copy(*operation.error);
   }
   for (const Operation& operation : operations_) operation.comm->throw_unseen();
   for (const auto& helper : helpers_) {
@@ -170,7 +189,7 @@ void Work::conclude() {
   }
 }
 
-void Work::wait(rw_site site) {
+[[gnu::flatten]] void Work::wait(rw_site site) {
   if (!ended() || inherited()) await_one(this, site);
   conclude();
 }

@@ -72,6 +72,9 @@ class Work final : public rw_work, public Recycled {
   static constexpr std::size_t operation_hold = 2;  // for each that is pending
 
   std::atomic<std::size_t> holds_ = handle_hold;
+  // What ends on the thread that is still starting it needs no atomic update, and wakes nobody.
+  std::atomic<const void*> starting_thread_ = nullptr;
+  std::size_t ended_at_start_ = 0;
   bool concluded_ = false;
   std::uint64_t batch_ = 0;
   SmallVector<Operation> operations_;

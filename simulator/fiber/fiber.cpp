@@ -100,8 +100,10 @@ void Fiber::switch_to(Fiber& next) {
 
 void Fiber::prefetch() const {
   constexpr std::ptrdiff_t most = 4096;
-  rw::prefetch(innermost_frame_,
-               static_cast<std::size_t>(std::min(outermost_frame_ - innermost_frame_, most)));
+  // Its saved registers lie deeper than its frames, and its next call will reach deeper still.
+  constexpr std::ptrdiff_t deeper = 1280;
+  const std::ptrdiff_t frames = std::min(outermost_frame_ - innermost_frame_, most);
+  rw::prefetch(innermost_frame_ - deeper, static_cast<std::size_t>(deeper + frames));
 }
 
 }  // namespace rw::sim

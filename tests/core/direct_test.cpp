@@ -1,5 +1,8 @@
-// How the core treats a direct plugin, whose requests the tests here end by hand.
+// How the core treats a direct plugin, whose requests, but for sends, the tests here end by hand.
 #include <array>
+#include <random>
+#include <set>
+#include <thread>
 #include <utility>
 
 #include "rankwise/plugin.h"
@@ -47,7 +50,11 @@ rw_plugin make_table() {
   };
   table.close = table.abort = [](rw_group*) { end_pending(RW_ERROR_ABORTED, "told to stop"); };
   table.submit = [](rw_group*, const rw_op* op, rw_request* request) -> rw_error* {
-    seen.pending.push_back(request);
+    if (op->kind == RW_OP_SEND) {
+      core->complete(request, nullptr);
+    } else {
+      seen.pending.push_back(request);
+    }
     seen.last_batch = op->batch;
     return nullptr;
   };
@@ -120,6 +127,40 @@ TEST_CASE("making a stream wait for work that has failed throws its error") {
   end_pending(RW_ERROR_UNSUPPORTED, "not today");
   check_fails(Status::unsupported, "not today", [&] { comm.stream_wait(&stream, work); });
   CHECK(seen.stream_waits.empty());
+}
+
+TEST_CASE("a batch's number is unique in the process, and rises on each of its communicators") {
+  std::array comms{open_on(), open_on()};
+  std::array<std::uint64_t, 2> latest{};
+  std::set<std::uint64_t> numbers;
+  std::mt19937 random(7);
+  for (int call = 0; call < 4000; ++call) {
+    const bool is_joint = random() % 500 == 0;
+    const std::size_t first = random() % 2;
+    rankwise::Batch batch;
+    batch.on(comms.at(first)).barrier();
+    if (is_joint) batch.on(comms.at(1 - first)).barrier();
+    rankwise::Work work = batch.submit();
+    end_pending(RW_OK);
+    work.wait();
+    REQUIRE(numbers.insert(seen.last_batch).second);
+    REQUIRE(std::exchange(latest.at(first), seen.last_batch) < seen.last_batch);
+    if (is_joint) REQUIRE(std::exchange(latest.at(1 - first), seen.last_batch) < seen.last_batch);
+  }
+}
+
+TEST_CASE("a batch ends with its last operation, though others ended as they were submitted") {
+  rankwise::Communicator comm = open_on();
+  std::array<float, 2> data{};
+  rankwise::Batch batch;
+  batch.on(comm).barrier();
+  batch.on(comm).send(data, 1);
+  batch.on(comm).barrier();
+  rankwise::Work work = batch.submit();
+  CHECK(seen.pending.size() == 2);
+  CHECK_FALSE(work.test());
+  std::thread([] { end_pending(RW_OK); }).join();
+  CHECK(work.test());
 }
 
 TEST_CASE("a buffer on another device is refused with the numbers of both") {

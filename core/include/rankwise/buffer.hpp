@@ -44,6 +44,12 @@ concept Viewable = std::is_convertible_v < ElementOf<Range>
 *, Void* > &&std::is_trivially_copyable_v<ElementOf<Range>> &&
        (std::is_lvalue_reference_v<Range> || is_span<std::remove_cvref_t<Range>>);
 
+// Copying the whole would load vectors from what was just stored in pieces, which stalls.
+inline rw_buffer copy_by_field(const rw_buffer& raw) {
+  return {raw.data,   raw.count,  raw.shape,        raw.ndim,     raw.dtype,
+          raw.memory, raw.device, raw.element_size, raw.type_name};
+}
+
 template <class T>
 rw_buffer describe(const T* data, std::uint64_t count) {
   rw_buffer raw{};
@@ -52,7 +58,7 @@ rw_buffer describe(const T* data, std::uint64_t count) {
   raw.dtype = static_cast<rw_dtype>(dtype_of<T>);
   raw.element_size = sizeof(T);
   if constexpr (dtype_of<T> == DType::opaque) raw.type_name = type_name<T>();
-  return raw;
+  return copy_by_field(raw);
 }
 
 /// Use it as `Buffer` or `ConstBuffer`.
@@ -85,7 +91,7 @@ class BasicBuffer {
   template <class Other>
   requires(std::is_const_v<Void> && !std::is_const_v<Other>)
       BasicBuffer(const BasicBuffer<Other>& other)
-      : raw_(other.raw_), extents_(other.extents_) {}
+      : raw_(copy_by_field(other.raw_)), extents_(other.extents_) {}
 
   [[nodiscard]] Void* data() const { return raw_.data; }
   [[nodiscard]] std::uint64_t size() const { return raw_.count; }
@@ -126,7 +132,7 @@ class BasicBuffer {
 
   /// Valid while this view is.
   [[nodiscard]] rw_buffer c_buffer() const {
-    rw_buffer raw = raw_;
+    rw_buffer raw = copy_by_field(raw_);
     if (raw.ndim > 0) raw.shape = shape().data();
     return raw;
   }

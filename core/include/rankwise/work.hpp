@@ -26,9 +26,10 @@ inline Array take<Array>(rw_work* work, std::size_t index, Site site) {
 
 struct WorkReleaser {
   int exceptions_at_start = std::uncaught_exceptions();
+  bool has_ended = false;  // so there is nothing to cancel
 
   void operator()(rw_work* work) const {
-    const bool unwinding = std::uncaught_exceptions() > exceptions_at_start;
+    const bool unwinding = !has_ended && std::uncaught_exceptions() > exceptions_at_start;
     (unwinding ? rw_work_cancel : rw_work_free)(work);
   }
 };
@@ -56,6 +57,7 @@ class [[nodiscard]] Work {
   /// Throws the operation's error, if any.
   void wait(Site site = Site::here()) {
     if (handle_) detail::check(rw_work_wait(handle_.get(), site));
+    handle_.get_deleter().has_ended = true;
   }
 
   /// Whether it ended in time. True counts as a wait.
