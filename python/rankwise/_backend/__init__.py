@@ -1,6 +1,7 @@
 """The backend of real jobs: `dist.init_process_group("rankwise")`."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +10,11 @@ from torch.distributed import distributed_c10d as c10d
 
 from rankwise._backend.group import RankwiseGroup
 from rankwise._backend.opening import Membership
-from rankwise._patching import wrap
+from rankwise._backend.work import Work
+from rankwise._patching import require, wrap
 from rankwise._torch import ddp, operators
-from rankwise._torch.group import shown_name
+from rankwise._torch.group import Group, shown_name
+from rankwise._torch.work import BaseWork
 
 
 def create_group(options: Any) -> RankwiseGroup:
@@ -40,6 +43,18 @@ def _install_hooks() -> None:
             if not isinstance(group, RankwiseGroup):
                 original(group, *rest)
 
+    _hide_from_compiler(Group, RankwiseGroup, BaseWork, Work)
     ddp.use_python_hooks(torch.nn.parallel.distributed)
     if torch.__version__ < "2.14":  # whose functional all_gather_into_tensor_out skips Python
         operators.install(["_allgather_base_"], ["CPU", "CUDA"])
+
+
+def _hide_from_compiler(*classes: type) -> None:
+    """After a graph break, torch.compile traces whatever Python runs. This spares it the methods
+    and all that they call, at no cost to a call, which torch.compiler.disable would have."""
+    frames = torch._C._dynamo.eval_frame
+    skip = require(frames, "_FrameAction").SKIP
+    strategy = require(frames, "_FrameExecStrategy")(skip, skip)
+    for owner in classes:
+        for method in filter(inspect.isfunction, vars(owner).values()):
+            require(frames, "set_code_exec_strategy")(method.__code__, strategy)

@@ -87,7 +87,9 @@ def test_one_process_drives_several_devices(launch, rankwise, simulate):
 
 @slow
 def test_the_manuals_programs_run(launch, rankwise, torchrun, tmp_path):
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "pytorch-backend.md"))
+    text = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("python.md", "pytorch-backend.md")
+    )
     programs, script = re.findall(r"```python\n(.*?)```", text, re.DOTALL), tmp_path / "program.py"
     assert programs
     for program in programs:
