@@ -172,10 +172,6 @@ def groups():
         dist.broadcast(mine := values(rank), src=2, group=pair)
         same(mine, values(2))
         dist.destroy_process_group(pair)
-    if rank in (0, 2):
-        local = dist.new_group([0, 2], use_local_synchronization=True)
-        dist.all_reduce(mine := values(rank), group=local)
-        same(mine, values(0) + values(2))
     host = dist.new_group(backend="gloo")
     assert dist.get_backend(host) == "gloo"
     dist.monitored_barrier(host)
@@ -184,6 +180,11 @@ def groups():
     store = dist.distributed_c10d._get_default_store()
     store.set(f"key {rank}", str(rank))
     assert store.get(f"key {right}") == str(right).encode()
+    # Last, as newer releases then number the later groups differently on these ranks.
+    if rank in (0, 2):
+        local = dist.new_group([0, 2], use_local_synchronization=True)
+        dist.all_reduce(mine := values(rank), group=local)
+        same(mine, values(0) + values(2))
 
 
 for check in (reductions, moves, transfers, objects, waits, functional_collectives, groups):
