@@ -277,7 +277,8 @@ def _form_of_list(medium: Medium, items: Sequence[Array]) -> tuple[Form | None, 
         if len(set(values)) > 1:
             mixed = " and ".join(sorted(set(values)))
             raise RefusalError(f"its list mixes {mixed}; give the items one {subject}")
-    return Form(dtypes[0], devices[0], (len(items),), any(needs_grad)), [item.shape for item in items]
+    form = Form(dtypes[0], devices[0], (len(items),), any(needs_grad))
+    return form, [item.shape for item in items]
 
 
 def _integer(value: Any, role: str) -> int:
