@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <doctest/doctest.h>
+#include <sched.h>
 
 #include <atomic>
 #include <thread>
@@ -11,6 +12,7 @@
 namespace test {
 namespace {
 
+std::atomic<int> seeming_processors = 0;
 std::string hosts;
 std::vector<rw_group*> groups;  // by rank
 std::atomic<std::uint64_t> bytes_within_hosts;
@@ -80,4 +82,21 @@ void on_hosts(const std::string& layout, const Program& program, rankwise::Confi
 
 Traffic traffic() { return {bytes_within_hosts, bytes_between_hosts}; }
 
+Processors::Processors(int count) { seeming_processors = count; }
+
+Processors::~Processors() { seeming_processors = 0; }
+
 }  // namespace test
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" [[gnu::visibility("default")]] int sched_getaffinity(pid_t pid, std::size_t bytes,
+                                                                cpu_set_t* set) noexcept {
+  const int count = test::seeming_processors;
+  if (count == 0) {
+    using Real = int (*)(pid_t, std::size_t, cpu_set_t*);
+    return reinterpret_cast<Real>(dlsym(RTLD_NEXT, "sched_getaffinity"))(pid, bytes, set);
+  }
+  CPU_ZERO_S(bytes, set);
+  for (int processor = 0; processor < count; ++processor) CPU_SET_S(processor, bytes, set);
+  return 0;
+}

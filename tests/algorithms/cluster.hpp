@@ -25,4 +25,13 @@ struct Traffic {
 };
 Traffic traffic();
 
+/// While it lives, the process seems to have `count` processors.
+class Processors {
+ public:
+  explicit Processors(int count);
+  ~Processors();
+  Processors(const Processors&) = delete;
+  Processors& operator=(const Processors&) = delete;
+};
+
 }  // namespace test

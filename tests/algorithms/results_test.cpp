@@ -107,7 +107,22 @@ TEST_CASE("every collective is right, however ranks are spread over hosts") {
   }
 }
 
-TEST_CASE("reductions are right at many times the length of the scratch memory") {
+TEST_CASE("shared memory is right with a core for each rank, and with one for all") {
+  for (const std::string layout : {"aa", "aaaaa"}) {
+    const int ranks = static_cast<int>(layout.size());
+    const std::vector<Call> calls = test::every_kind(ranks, {16, 4000, 20'000, 33'000, 600'011});
+    const Transcript expected = Transcript::simulated(ranks, calls);
+    for (const int count : {1, ranks}) {
+      CAPTURE(count);
+      const test::Processors processors(count);
+      Transcript got(ranks, calls);
+      on_hosts(layout, got.program());
+      CHECK(got.difference_from(expected) == "");
+    }
+  }
+}
+
+TEST_CASE("calls are right at many times the length of the scratch memory") {
   std::vector<Call> calls;
   for (const rw_op_kind kind : {RW_OP_ALL_REDUCE, RW_OP_REDUCE, RW_OP_BROADCAST}) {
     for (const std::uint64_t bytes : {3 * mebibyte, 9 * mebibyte}) {
