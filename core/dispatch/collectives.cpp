@@ -125,7 +125,7 @@ Task Collectives::run_by_messages(const rw_op& op, Collective call) {
   if (op.reduce == RW_AVG) divide(op.output.dtype, op.output.data, op.output.count, comm_.size());
 }
 
-Task Collectives::run_in_plugin(rw_op plain) {
+Task Collectives::run_in_plugin(rw_op& plain) {
   Copy input;
   if (is_all_to_all_in_place(plain)) {
     input = copy_of(plain.input.data, size_in_bytes(plain.input));

@@ -28,7 +28,7 @@ class Collectives {
   void start_shared(const rw_op& op, const Collective& call);
   Task finish_shared(const rw_op& op, Collective call);
   Task run_by_messages(const rw_op& op, Collective call);
-  Task run_in_plugin(rw_op plain);
+  Task run_in_plugin(rw_op& plain);
 
   Comm& comm_;
   SignatureCheck signatures_;

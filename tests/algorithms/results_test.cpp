@@ -190,7 +190,8 @@ TEST_CASE("ranks of one host send each other no messages, and the network carrie
     CHECK(growth_of([] { return test::traffic().bytes_within_hosts; }, meeting, all_reduce) == 0);
     const std::uint64_t crossed =
         growth_of([] { return test::traffic().bytes_between_hosts; }, meeting, all_reduce);
-    CHECK(crossed / kibibyte == doctest::Approx(2 * mebibyte / kibibyte).epsilon(0.01));
+    CHECK(crossed >= 2 * mebibyte);
+    CHECK(crossed < 2 * mebibyte + 4 * kibibyte);  // with the digests
   });
 }
 
