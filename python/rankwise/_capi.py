@@ -33,7 +33,6 @@ class Kind(enum.IntEnum):
     ALL_GATHER_V = 13
     REDUCE_SCATTER_V = 15
     ALL_TO_ALL_V = 16
-    SPLIT = 68
 
 
 class Status(enum.IntEnum):
@@ -167,7 +166,6 @@ def declare(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> No
 def declare_api(library: ctypes.CDLL) -> None:
     error = handle = c_void_p
     packed, out = c_char_p, POINTER(handle)
-    declare(library, "rw_version", c_char_p)
     declare(library, "rw_intern", c_void_p, c_char_p)
     declare(library, "rw_error_create", error, c_int32, c_char_p)
     declare(library, "rw_error_status", c_int32, error)
@@ -180,7 +178,6 @@ def declare_api(library: ctypes.CDLL) -> None:
     for number in ("rank", "size", "device"):
         declare(library, f"rw_comm_{number}", c_int32, handle)
     declare(library, "rw_comm_backend", c_char_p, handle)
-    declare(library, "rw_comm_world_rank", c_int32, handle, c_int32)
     declare(library, "rw_submit", error, handle, packed, out)
     declare(library, "rw_batch_create", error, out)
     declare(library, "rw_batch_add", error, handle, handle, packed)
@@ -189,10 +186,9 @@ def declare_api(library: ctypes.CDLL) -> None:
     declare(library, "rw_work_wait", error, handle, Site)
     declare(library, "rw_work_wait_for", error, handle, c_int64, POINTER(c_int), Site)
     declare(library, "rw_work_wait_any", error, out, c_size_t, POINTER(c_size_t), Site)
-    declare(library, "rw_work_take_comm", error, handle, c_size_t, out, Site)
     declare(library, "rw_work_free", None, handle)
     declare(library, "rw_work_cancel", None, handle)
-    declare(library, "rw_stream_wait", error, handle, c_void_p, handle, Site)
+    declare(library, "rw_synchronize", error, handle, c_void_p, Site)
     declare(library, "rw_array_create", error, handle, packed, out, Site)
     declare(library, "rw_array_buffer", POINTER(Buffer), handle)
     declare(library, "rw_array_copy", error, handle, packed, packed, Site)

@@ -45,6 +45,13 @@ def test_arrays_need_no_pytorch(launch, rankwise, plugin):
     assert launch(*command, PROGRAMS / "arrays.py").count("all checked") == 3
 
 
+def test_arrays_are_copied_to_a_device_and_back(launch, rankwise):
+    if not (rankwise.parents[1] / "lib/rankwise/librankwise-nccl.so").exists():
+        pytest.skip("the NCCL plugin was not built")
+    command = [rankwise, "run", "-n", 3, "--standin", "--backend", "nccl", sys.executable]
+    assert launch(*command, PROGRAMS / "arrays.py").count("all checked") == 3
+
+
 def test_arrays_on_the_simulator(simulate):
     run = simulate(PROGRAMS / "arrays.py", ranks=3, options=["--model", "ucx"])
     run.assert_clean()
