@@ -38,9 +38,9 @@ int main(int argc, char** argv) {
   double seconds = 0;
   const auto report = rankwise::sim::run({.ranks = ranks}, [&](rankwise::Communicator& comm) {
     run_steps(workload, comm, WARM_UP_STEPS);
-    const double start = real_seconds();
+    const double start = processor_seconds();
     run_steps(workload, comm, steps);
-    if (comm.rank() == 0) seconds = real_seconds() - start;
+    if (comm.rank() == 0) seconds = processor_seconds() - start;
   });
   if (report != rankwise::sim::Verdict::clean) {
     std::cerr << report.text();

@@ -33,9 +33,9 @@ int main(int argc, char** argv) {
   prepare_workload(&workload, ranks);
 
   run_steps(&workload, rank, WARM_UP_STEPS);
-  const double start = real_seconds();
+  const double start = processor_seconds();
   run_steps(&workload, rank, steps);
-  if (rank == 0) print_measurement(ranks, steps, real_seconds() - start);
+  if (rank == 0) print_measurement(ranks, steps, processor_seconds() - start);
   MPI_Finalize();
   return 0;
 }

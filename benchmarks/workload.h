@@ -34,10 +34,11 @@ static inline bool is_sum_of_step(const struct Workload* workload, const void* d
   return memcmp(data, expected, ELEMENTS * sizeof(float)) == 0;
 }
 
-static inline double real_seconds(void) {
+/* Each simulator has one thread and never sleeps, so on an idle machine this is wall time. */
+static inline double processor_seconds(void) {
   struct timespec now;
   /* The parentheses get past SMPI's macro of this name, which gives simulated time. */
-  (clock_gettime)(CLOCK_MONOTONIC, &now);
+  (clock_gettime)(CLOCK_PROCESS_CPUTIME_ID, &now);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
