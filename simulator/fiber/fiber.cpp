@@ -25,6 +25,10 @@ namespace {
 
 namespace context = boost::context;
 
+// How far past a suspended fiber's frames its saved registers lie, and its next call reaches.
+constexpr std::ptrdiff_t switch_bytes = 256;
+constexpr std::ptrdiff_t call_bytes = 1280;
+
 struct KeepStack {
   void deallocate(context::stack_context&) noexcept {}
 };
@@ -98,12 +102,19 @@ void Fiber::switch_to(Fiber& next) {
   arrive(std::move(previous), sanitizer_state);
 }
 
-void Fiber::prefetch() const {
+void Fiber::prefetch_pages() const {
+  rw::prefetch(innermost_frame_ - call_bytes, 1);
+  rw::prefetch(outermost_frame_ - 1, 1);
+}
+
+void Fiber::prefetch_frames() const {
   constexpr std::ptrdiff_t most = 4096;
-  // Its saved registers lie deeper than its frames, and its next call will reach deeper still.
-  constexpr std::ptrdiff_t deeper = 1280;
   const std::ptrdiff_t frames = std::min(outermost_frame_ - innermost_frame_, most);
-  rw::prefetch(innermost_frame_ - deeper, static_cast<std::size_t>(deeper + frames));
+  rw::prefetch(innermost_frame_ - switch_bytes, static_cast<std::size_t>(switch_bytes + frames));
+}
+
+void Fiber::prefetch_room() const {
+  rw::prefetch(innermost_frame_ - call_bytes, call_bytes - switch_bytes);
 }
 
 }  // namespace rw::sim

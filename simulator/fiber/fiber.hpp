@@ -23,8 +23,11 @@ class Fiber {
   /// From inside this one. Returns when another switches back to it.
   void switch_to(Fiber& next);
 
-  /// Starts to load its stack into the cache, shortly before its turn.
-  void prefetch() const;
+  /// These start to load its stack, in this order, shortly before its turn: the translations of its
+  /// addresses, what is in use, and what its next call will use.
+  void prefetch_pages() const;
+  void prefetch_frames() const;
+  void prefetch_room() const;
 
   [[nodiscard]] bool ended() const { return ended_; }
 

@@ -19,6 +19,7 @@ constexpr std::uint64_t requests_a_turn = 1024;
 constexpr int most_requests_after_stop = 1000;
 
 constexpr std::size_t most_processes_in_cache = 256;
+constexpr std::size_t stages_between_turns = 4;  // of prefetching
 
 class Host;
 
@@ -90,6 +91,12 @@ class Host {
     runnable.push_back(&process);
   }
 
+  /// The last stage comes in mid-turn, since the processor can have only so many loads under way.
+  void prefetch_next_turn() const {
+    if (processes_.size() <= most_processes_in_cache) return;
+    if (const Op* op = engine.upcoming(0)) process_of(*op).prefetch(stages_between_turns + 1);
+  }
+
   Fiber& own_turn() {
     running_here = outer_;
     return fiber;
@@ -106,6 +113,10 @@ class Host {
  private:
   FiberProcess& process_of(const Thread& thread) { return *processes_[thread.tag]; }
 
+  [[nodiscard]] const FiberProcess& process_of(const Op& op) const {
+    return *processes_[static_cast<std::size_t>(op.process - engine.processes().data())];
+  }
+
   void queue_woken() {
     while (const Thread* woken = engine.next_woken()) runnable.push_back(&process_of(*woken));
   }
@@ -120,7 +131,7 @@ class Host {
 
   // With thousands of ranks, nothing of a process stays in the cache between its turns.
   [[gnu::noinline]] void prefetch_coming_turns() const {
-    constexpr std::size_t stages = 4;
+    constexpr std::size_t stages = stages_between_turns;
     if (const Op* op = engine.upcoming(stages)) prefetch(op);
     for (std::size_t stage = 1; stage <= stages; ++stage) {
       const Op* op = engine.upcoming(stages - stage);
@@ -129,8 +140,7 @@ class Host {
         prefetch(op->process, 2 * cache_line_bytes);
         prefetch(op->membership, cache_line_bytes);
       }
-      const auto index = static_cast<std::size_t>(op->process - engine.processes().data());
-      processes_[index]->prefetch(stage);
+      process_of(*op).prefetch(stage);
     }
   }
 
@@ -197,9 +207,12 @@ void FiberProcess::prefetch(std::size_t stage) const {
     rw::prefetch(last_comm, 4 * cache_line_bytes);
   } else if (stage == 3) {
     session->buffers.prefetch_records();
+    fiber_.prefetch_pages();
+  } else if (stage == 4) {
+    fiber_.prefetch_frames();
   } else {
+    fiber_.prefetch_room();
     session->buffers.prefetch_payload();
-    fiber_.prefetch();
   }
 }
 
@@ -237,6 +250,7 @@ Reply FiberProcess::ask(Request&& request) {
 }
 
 void FiberProcess::issue(Submission&& submission) {
+  host_.prefetch_next_turn();
   make_request(true, [&](Engine& engine) { engine.issue(thread_, std::move(submission)); });
 }
 
