@@ -1,8 +1,12 @@
-# A doctest program, `<name>_test`, that CTest runs as one test.
+# A doctest program, `<name>_test`, that CTest runs as one test. Most take far longer to optimise than
+# to run, so only an OPTIMISED one is.
 function(rankwise_test name)
-  cmake_parse_arguments(arg "" "" "SOURCES;LINKS" ${ARGN})
+  cmake_parse_arguments(arg "OPTIMISED" "" "SOURCES;LINKS" ${ARGN})
   add_executable(${name}_test ${arg_SOURCES})
   rankwise_configure(${name}_test)
+  if(NOT arg_OPTIMISED)
+    target_compile_options(${name}_test PRIVATE -O0)
+  endif()
   target_link_libraries(${name}_test PRIVATE rankwise_test_support ${arg_LINKS})
   set_target_properties(${name}_test PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/tests")

@@ -3,7 +3,7 @@ if(NOT TARGET rankwise-ucx OR NOT TARGET rankwise_sim)
   return()
 endif()
 
-rankwise_test(algorithms
+rankwise_test(algorithms OPTIMISED
   SOURCES calls.cpp cluster.cpp heap.cpp failures_test.cpp results_test.cpp
   LINKS rankwise rankwise_sim ${CMAKE_DL_LIBS})
 add_dependencies(algorithms_test rankwise-minimal rankwise-ucx ucx_peer)

@@ -44,5 +44,3 @@ target_compile_definitions(core_test PRIVATE
   "C_COMPILER=\"${CMAKE_C_COMPILER}\""
   "INSTALL_LIBDIR=\"${CMAKE_INSTALL_LIBDIR}\""
   "SANITIZERS=\"${RANKWISE_SANITIZE}\"")
-# These take far longer to optimise than to run.
-target_compile_options(core_test PRIVATE -O0)

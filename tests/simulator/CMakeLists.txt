@@ -14,5 +14,3 @@ rankwise_test(simulator
 add_dependencies(simulator_test rankwise_cli scripted_program)
 target_compile_definitions(simulator_test PRIVATE
   "KNOWS_HEAP_LINES=$<AND:$<BOOL:${RANKWISE_BACKTRACE_HEADER}>,$<BOOL:${RANKWISE_BACKTRACE_LIBRARY}>>")
-# These take far longer to optimise than to run.
-target_compile_options(simulator_test PRIVATE -O0)
