@@ -173,8 +173,8 @@ typedef struct rw_plugin {
   void (*locate)(rw_group* group, rw_buffer* buffer);
 
   /* Collective and blocking. Gives each member `bytes` of memory until `close`, and sets
-   * `regions[r]` to member r's, or to NULL if r is on another host. None of the core's present
-   * algorithms asks for it. */
+   * `regions[r]` to member r's, or to NULL if r is on another host. It is page-aligned and
+   * zeroed. The core runs collectives through it, so call `peer_failed` if such a member dies. */
   rw_error* (*map_peers)(rw_group* group, uint64_t bytes, void** regions);
 
   /* Counts this node's devices. */
