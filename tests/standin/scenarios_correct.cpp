@@ -181,7 +181,8 @@ SCENARIO(devices_are_as_set) {
   EXPECT(ncclGetVersion(&number) == 0 && number == NCCL_VERSION(2, 20, 5));
   EXPECT(cudaGetDeviceCount(&number) == 0 && number == 2);
   EXPECT(cudaSetDevice(2) == cudaErrorInvalidDevice);
-  EXPECT(cudaGetLastError() == cudaErrorInvalidDevice && cudaGetLastError() == cudaSuccess);
+  EXPECT(cudaGetLastError() == cudaErrorInvalidDevice);
+  EXPECT(cudaGetLastError() == cudaSuccess);
   cudaDeviceProp first{};
   OK(cudaGetDeviceProperties(&first, 0));
   EXPECT(first.totalGlobalMem == 1 << 20 && first.major == 9 && first.pciBusID == 3);

@@ -18,7 +18,7 @@ struct Allocation {
   enum class Kind : std::uint8_t { device, managed, pinned, registered };
 
   struct Free {
-    void operator()(std::byte* bytes) const { std::free(bytes); }
+    void operator()(std::byte* block) const { std::free(block); }
   };
 
   Range range;

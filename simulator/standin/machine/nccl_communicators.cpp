@@ -44,7 +44,7 @@ bool asks_to_block(const Process& process, Pointer<Config> given, bool by_defaul
 
 // `arrival` lacks only its communicator and its call.
 CommPtr begin_comm(Caller& caller, Arrival arrival, int device, bool is_blocking) {
-  const auto comm = std::make_shared<Comm>();
+  auto comm = std::make_shared<Comm>();
   comm->process = &caller.process;
   comm->handle = arrival.color < 0 ? 0 : caller.machine.new_handle();
   comm->device = device;
