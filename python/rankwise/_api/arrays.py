@@ -84,6 +84,9 @@ class ArrayMedium(Medium):
     def rows_at(self, array: Array, indices: Array) -> Array:
         return array[indices]
 
+    def converted(self, array: Array, dtype: Any) -> Array:
+        return np.asarray(array, dtype)
+
     # ---- Collectives ----
 
     def share(self, own: bytes, lengths: Counts) -> bytes:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from rankwise._api.agreement import Agreement
-from rankwise._api.medium import LOCAL_REDUCTIONS, Array, Form, Medium, RefusalError, medium_for
+from rankwise._api.medium import Array, Form, Medium, RefusalError, medium_for
 from rankwise._uncompiled import uncompiled
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ def all_reduce(data: Data, op: Reduction = "sum", *, group: Group = None) -> Dat
         _state_reduction(call, data, op)
     call.require_one_shape()
     if op in _NONLINEAR and call.needs_grad():
-        return _reduce_locally(medium, _gather(call, data[None], [1] * medium.size), op)  # type: ignore[no-any-return]
+        return medium.combined(_gather(call, data[None], [1] * medium.size), op)  # type: ignore[no-any-return]
 
     def reduce(array: Array) -> Array:
         return _reduced(call, array, op, medium.all_reduce)
@@ -171,7 +171,7 @@ def reduce_scatter(
     if op in _NONLINEAR and call.needs_grad():
         own = shares[medium.rank]
         parts = _exchange(call, rows, shares, [own] * medium.size)
-        return _reduce_locally(medium, parts.reshape(medium.size, own, *rows.shape[1:]), op)  # type: ignore[no-any-return]
+        return medium.combined(parts.reshape(medium.size, own, *rows.shape[1:]), op)  # type: ignore[no-any-return]
 
     def forward(array: Array) -> Array:
         return _reduced(call, array, op, lambda a, how: medium.reduce_scatter(a, shares, how))
@@ -316,11 +316,9 @@ def _reduced(call: Agreement, array: Array, op: str, reduce: Any) -> Array:
     if call.forms[0].dtype == "bool":
         flags = reduce(array.view(library.uint8), "max" if op in ("sum", "max") else "min")
         return flags.view(array.dtype)
-    result = reduce(array, "sum" if op == "avg" else op)
-    if op == "avg":
-        result /= call.medium.size
-    return result
-
-
-def _reduce_locally(medium: Medium, parts: Array, op: str) -> Array:
-    return getattr(medium.library, LOCAL_REDUCTIONS[op])(parts, 0)
+    if op != "avg":
+        return reduce(array, op)
+    is_narrow = call.forms[0].dtype == "float16"  # whose sum overflows long before its mean
+    result = reduce(call.medium.converted(array, library.float32) if is_narrow else array, "sum")
+    result /= call.medium.size
+    return call.medium.converted(result, library.float16) if is_narrow else result

@@ -10,8 +10,6 @@ from rankwise._errors import UsageError
 Array = Any
 Counts = Sequence[int]
 Map = Callable[[Array], Array]
-#: The functions of NumPy and PyTorch that reduce along a dimension.
-LOCAL_REDUCTIONS = {"sum": "sum", "product": "prod", "min": "amin", "max": "amax"}
 
 
 class RefusalError(Exception):
@@ -65,7 +63,14 @@ class Medium(abc.ABC):
     @abc.abstractmethod
     def rows_at(self, array: Array, indices: Array) -> Array: ...
 
+    @abc.abstractmethod
+    def converted(self, array: Array, dtype: Any) -> Array: ...
+
     # ---- Gradients ----
+
+    def combined(self, parts: Array, op: str) -> Array:
+        """Reduces the first dimension here, with a gradient."""
+        raise NotImplementedError
 
     def records_gradients(self) -> bool:
         return False

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from rankwise._api.medium import LOCAL_REDUCTIONS, Counts, Form, Map, Medium, RefusalError
+from rankwise._api.medium import Counts, Form, Map, Medium, RefusalError
 from rankwise._errors import UsageError
 from rankwise._torch.group import Group, calls_named, plain, takes_host_tensors
 from rankwise._torch.kinds import why_unusable
@@ -28,6 +29,7 @@ _COMMON_TYPES = (
     *(torch.float32, torch.float64, torch.float16, torch.bfloat16),
     *(torch.int8, torch.uint8, torch.int32, torch.int64),
 )
+_LOCAL_REDUCTIONS = {"sum": "sum", "product": "prod", "min": "amin", "max": "amax"}
 _INDEX_TYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 _TRAITS = operator.attrgetter("dtype", "device", "layout", "is_nested", "requires_grad")
 _SIGN_BIT = -(1 << 63)
@@ -62,6 +64,10 @@ def _apply(tensor: Tensor, forward: Map, adjoint: Map, obstacle: str | None) -> 
     if not tensor.requires_grad and torch.is_grad_enabled():
         tensor = (tensor.clone() if tensor.is_inference() else tensor.detach()).requires_grad_()
     return _Linear.apply(tensor, forward, adjoint, obstacle)  # type: ignore[no-untyped-call]
+
+
+def _may_be_dual() -> bool:
+    return forward_ad._current_level >= 0
 
 
 @functools.cache
@@ -112,6 +118,8 @@ class TensorMedium(Medium):
     library = torch
 
     def __init__(self, group: dist.ProcessGroup, name: str) -> None:
+        if torch._C._are_functorch_transforms_active():
+            raise UsageError(f"{name} does not work under torch.func; use torch.autograd")
         self.rank, self.size = group.rank(), group.size()
         self._group = group
         self._name = name
@@ -141,6 +149,10 @@ class TensorMedium(Medium):
             raise RefusalError(f"it is given {given}; a torch.distributed group takes tensors")
         if (reason := why_unusable(plain(array))) is not None:
             raise RefusalError(reason)
+        if any(getattr(array, "names", ())):
+            raise RefusalError("it is given a named tensor; use rename(None)")
+        if forward_ad.unpack_dual(array).tangent is not None:
+            raise RefusalError("it is given a dual tensor, and has no forward-mode gradient")
         device = array.device
         kind = device.type
         if kind not in self._backends:
@@ -152,7 +164,7 @@ class TensorMedium(Medium):
         return Form(_name_of(array.dtype), kind, array.shape, needs_grad)
 
     def representatives(self, items: Sequence[Tensor]) -> Iterable[Tensor]:
-        if not set(map(type, items)) <= {Tensor, torch.nn.Parameter}:
+        if not set(map(type, items)) <= {Tensor, torch.nn.Parameter} or _may_be_dual():
             return items
         return dict(zip(map(_TRAITS, items), items, strict=True)).values()
 
@@ -161,7 +173,8 @@ class TensorMedium(Medium):
         return torch.zeros(shape, dtype=dtype, device=self._own_device(form.device))
 
     def joined(self, items: Sequence[Tensor]) -> Tensor:
-        return torch._C._nn.flatten_dense_tensors(list(items))
+        with torch._C._DisableAutocast():
+            return torch._C._nn.flatten_dense_tensors(list(items))
 
     def parted(self, flat: Tensor, shapes: Sequence[Sequence[int]]) -> list[Tensor]:
         row_shapes = {tuple(shape[1:]) if shape else None for shape in shapes}
@@ -188,7 +201,15 @@ class TensorMedium(Medium):
         rows = _movable(array).view(len(array), width).index_select(0, indices)
         return _flat(rows).view(array.dtype).view(len(indices), *array.shape[1:])
 
+    def converted(self, array: Tensor, dtype: Any) -> Tensor:
+        return array.to(dtype)
+
     # ---- Gradients ----
+
+    def combined(self, parts: Tensor, op: str) -> Tensor:
+        with torch._C._DisableAutocast():
+            result: Tensor = getattr(parts, _LOCAL_REDUCTIONS[op])(0)
+        return result.to(parts.dtype)
 
     def records_gradients(self) -> bool:
         return torch.is_grad_enabled()
@@ -261,5 +282,5 @@ class TensorMedium(Medium):
             self._run(_REDUCE_SCATTER, result, whole, _OPS[op])
         else:
             parts = self.all_to_all(whole, counts, [own] * self.size).view(self.size, *result.shape)
-            result = getattr(parts, LOCAL_REDUCTIONS[op])(0).to(whole.dtype)
+            result = self.combined(parts, op)
         return _restored(result, array.dtype, op)

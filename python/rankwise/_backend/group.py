@@ -6,6 +6,7 @@ import datetime
 import os
 import sys
 import threading
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -71,12 +72,14 @@ class RankwiseGroup(Group):
         place = _sites.here()
         name = naming.name or name
         arguments = plain(arguments)
+        calls: list[Call] = []
         try:
             built = build(*real(arguments))
             calls = built if isinstance(built, list) else [built]
             for call in calls:
                 call.name = name
                 call.require_memory()
+                _require_writable(call.writes)
             source = calls[0].peer if calls and calls[0].kind is Kind.RECV else -1
             work = Work(list(tensors_among(arguments[0])), source)
             if self._batch is not None:
@@ -84,19 +87,23 @@ class RankwiseGroup(Group):
             elif calls:
                 work.flight = self._launch(calls, place, getattr(opts, "asyncOp", True))
         except BadArgumentError as error:
-            self._refuse(name, place, str(error), arguments)
+            self._refuse(name, place, str(error), arguments, len(calls))
         except UsageError as error:
             if error.finding is not None:
                 raise
-            self._refuse(name, place, str(error).partition(": ")[2], arguments)
+            self._refuse(name, place, str(error).partition(": ")[2], arguments, len(calls))
         self._calls_made += 1
         return work
 
-    def _refuse(self, name: str, place: Place, reason: str, arguments: object = ()) -> NoReturn:
-        is_shared = self._batch is None and name not in ("send", "recv")
-        self._batch = None
-        if is_shared and self._host and not any(t.is_cuda for t in tensors_among(arguments)):
-            self._host.announce_refusal(name, reason, place)
+    def _refuse(
+        self, name: str, place: Place, reason: str, arguments: object = (), count: int = 1
+    ) -> NoReturn:
+        """The refused calls, `count` of them and any open batch, keep their turns on the host."""
+        batch, self._batch = self._batch, None
+        on_gpu = any(tensor.is_cuda for tensor in tensors_among(arguments))
+        if self._host is not None and not on_gpu and name not in ("send", "recv"):
+            earlier = sum(call.kind not in TRANSFERS for call in batch.calls) if batch else 0
+            self._host.announce_refusal(name, reason, place, earlier + max(count, 1))
         raise _refusal(name, place, reason) from None
 
     def _launch(
@@ -308,6 +315,15 @@ def _is_ordinary_host_tensor(tensor: Tensor) -> bool:
         and lies_plainly(tensor)
         and (tensor.storage_offset() == 0 or why_unusable(tensor) is None)
     )
+
+
+def _require_writable(outputs: Sequence[Tensor]) -> None:
+    for tensor in outputs:
+        if not tensor.is_contiguous() and any(
+            stride == 0 and extent > 1
+            for stride, extent in zip(tensor.stride(), tensor.shape, strict=True)
+        ):
+            raise BadArgumentError("its output is expanded, so elements share memory; clone() it")
 
 
 def _refusal(name: str, place: Place, reason: str) -> UsageError:

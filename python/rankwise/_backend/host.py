@@ -85,9 +85,11 @@ class HostFlight:
             except Error as error:
                 self.error = error.with_traceback(None)  # which would keep this flight alive
             self._communicator.land_those_before(self)
-            if self.error is None:
-                for call in self.calls:
+            try:
+                for call in self.calls if self.error is None else ():
                     call.unstage(_STAGER)
+            except RuntimeError as error:  # as when the program has resized one meanwhile
+                self.error = Error(f"the result of {call.name} could not be stored: {error}")
             self._communicator.forget(self)
             lib.rw_work_free(self._handle)
             self._handle, self.calls = None, ()
@@ -158,9 +160,9 @@ class HostCommunicator:
             flight.wait()
         return True
 
-    def announce_refusal(self, name: str, reason: str, place: Place) -> None:
-        """Takes the refused call's turn. Unless all refuse it alike, all get the same mismatch."""
-        self.start([Call(f"{name} (refused: {reason})", Kind.BARRIER)], place).wait()
+    def announce_refusal(self, name: str, reason: str, place: Place, count: int) -> None:
+        """Takes the turns of refused calls. Unless all refuse alike, all get the same mismatch."""
+        self.start([Call(f"{name} (refused: {reason})", Kind.BARRIER)] * count, place).wait()
 
     def land_those_before(self, flight: HostFlight) -> None:
         if flight in self._transfers:

@@ -2,11 +2,14 @@
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 _NO_DISPATCH = torch._C._disabled_torch_dispatch_impl
 
 
 def why_unusable(tensor: Tensor) -> str | None:
+    if is_lazy(tensor):
+        return "it is given an uninitialized parameter; run its module once first"
     if tensor.is_nested or tensor.is_quantized:
         return "it is given a nested or quantized tensor; pass a plain one"
     if tensor.layout is not torch.strided:

@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 from job import check, device, everyone_raises, last, rank, ranks, run_checks, same, size
 from torch import nn
+from torch.autograd import forward_ad
 
 import rankwise
 
@@ -209,6 +210,11 @@ def dtypes():
             assert total.dtype is dtype and total.tolist() == table.sum(0).to(dtype).tolist()
     huge = torch.tensor([(1 << 63) + 5 if rank == 0 else 7], dtype=torch.uint64, device=device)
     assert rankwise.all_reduce(huge, "max").tolist() == [(1 << 63) + 5]
+    large = torch.full([size], 60000, dtype=torch.half, device=device)
+    same(rankwise.all_reduce(large, "avg"), large)
+    with torch.autocast(device, torch.bfloat16):
+        same(rankwise.all_gather_ragged([large, large]), [large] * 2 * size)
+        same(rankwise.reduce_scatter(large.sign(), "product"), large.sign()[:1])
     rotated = (table[rank] * 1j).conj()
     same(rankwise.all_gather(rotated[None]), table * -1j)
 
@@ -251,6 +257,7 @@ def bad_input():
         ("invalid-argument", "'mean'", [good, "mean"], [good]),
         ("invalid-argument", "a list", [[1.0]], [good]),
         ("invalid-argument", "meta", [good.to("meta")], [good]),
+        ("invalid-argument", "uninitialized", [nn.UninitializedParameter()], [good]),
         ("reduce-op-mismatch", "max", [good, "max"], [good]),
         ("count-mismatch", "[1, 3]", [good[:1]], [good]),
     ]:
@@ -264,6 +271,10 @@ def bad_input():
         rankwise.all_to_all(good, [5] * size if odd else None)
     with everyone_raises("invalid-argument", "rank 0: it is given None"):
         rankwise.broadcast(None)
+    with forward_ad.dual_level(), everyone_raises("invalid-argument", "forward-mode"):
+        rankwise.all_gather_ragged([forward_ad.make_dual(good, good) if odd else good, good])
+    with everyone_raises(None, "torch.func"):
+        torch.func.grad(lambda x: rankwise.all_gather(x).sum())(good)
     with everyone_raises("root-mismatch", f"root {last}"):
         rankwise.broadcast(good, rank)
     same(rankwise.all_gather(good), torch.cat([data(r, 2, 3) for r in ranks]))

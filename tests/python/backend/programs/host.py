@@ -84,6 +84,12 @@ def refusals():
             dist.all_reduce(bad)
         with everyone_raises("op-mismatch", phrase):
             dist.all_reduce(bad if odd else good)
+    with everyone_raises("op-mismatch", "expanded"):
+        dist.all_reduce(torch.ones(1).expand(2, 2) if odd else good)
+    for device in (None, torch.device("cpu")):
+        with everyone_raises("op-mismatch", "sparse"), dist._coalescing_manager(device=device):
+            dist.all_reduce(good.clone())
+            dist.all_reduce(good.to_sparse() if odd else good)
     with everyone_raises(None, "in a tensor of 5"):
         dist.all_gather_into_tensor(torch.empty(5), good)
     dist.all_reduce(good)
