@@ -173,7 +173,9 @@ bool block_until(const std::function<bool()>& condition, std::chrono::nanosecond
     const bool in_shared_memory = host != nullptr && host->is_running();
     const bool is_crowded = host != nullptr && host->is_crowded();
     if (moved || (idle < 20us && !is_crowded)) continue;
-    if (in_shared_memory && idle < 100us && yield_if_cheap(now)) continue;
+    // With a core each, ranks outlast a neighbour's waking, or they would take turns to sleep.
+    const bool stays_awake = in_shared_memory && idle < (is_crowded ? 100us : 200us);
+    if (stays_awake && (yield_if_cheap(now) || !is_crowded)) continue;
     sleep_until_woken(comms, awaited, condition, idle);
   }
   return true;
