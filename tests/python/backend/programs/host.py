@@ -165,7 +165,13 @@ def a_timeout_ends_the_group():
         assert isinstance(error, dist.DistBackendError) and "timed out after 0.2 s" in str(error)
         assert time.monotonic() - start >= 0.2
     dist.barrier()
-    assert isinstance(raised_by(dist.all_reduce, torch.ones(1), group=group), dist.DistBackendError)
+
+    def go_on():
+        dist.all_reduce(mine := torch.ones(1), group=group)  # rank 0's part may have got through
+        assert mine == size
+        dist.barrier(group)
+
+    assert isinstance(raised_by(go_on), dist.DistBackendError)
 
 
 run_checks()
