@@ -91,9 +91,11 @@ Digest digest_of(const rw_op& op, int rank) {
   return digest;
 }
 
-Digest outline_of(const rw_op& op) {
-  const std::uint64_t bytes = is_uneven(op.kind) ? 0 : size_in_bytes(own_part(op));
-  return {.required = hash_of(op.kind, op.peer, bytes)};
+Digest outline_of(const rw_op& op, int rank) {
+  if (!is_uneven(op.kind))
+    return {.required = hash_of(op.kind, op.peer, size_in_bytes(own_part(op)))};
+  const Digest whole = digest_of(op, rank);
+  return {.required = whole.required, .balance = whole.balance};
 }
 
 }  // namespace rw

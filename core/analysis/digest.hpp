@@ -31,7 +31,7 @@ struct Digest {
 /// `op` has been validated.
 Digest digest_of(const rw_op& op, int rank);
 
-/// Only what ranks must share to stay in step: the kind, the root and an even call's length.
-Digest outline_of(const rw_op& op);
+/// Only what ranks must share to stay in step: the kind, the root and the lengths.
+Digest outline_of(const rw_op& op, int rank);
 
 }  // namespace rw

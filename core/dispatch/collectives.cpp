@@ -47,7 +47,8 @@ Collectives::Collectives(Comm& comm)
 
 void Collectives::start_shared(const rw_op& op, const Collective& call) {
   // Shared memory has no messages whose lengths would show that ranks are out of step.
-  const Digest digest = comm_.job().checks ? digest_of(op, comm_.rank()) : outline_of(op);
+  const Digest digest =
+      comm_.job().checks ? digest_of(op, comm_.rank()) : outline_of(op, comm_.rank());
   neighbourhood_.start(call, &digest, divisor_of(op));
 }
 

@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "kernels/default_arithmetic.hpp"
 #include "kernels/table.hpp"
 
 namespace rw {
@@ -68,11 +69,13 @@ void divide(const Kernels& kernels, rw_dtype dtype, void* data, std::uint64_t co
 
 void reduce(rw_dtype dtype, rw_reduce_op op, void* out, const void* a, const void* b,
             std::uint64_t count) {
+  const DefaultArithmetic arithmetic;
   // Plugins call this too, with whatever they were given.
   if (can_reduce(dtype, op)) reduce(*usable_kernels().back(), dtype, op, out, a, b, count);
 }
 
 void divide(rw_dtype dtype, void* data, std::uint64_t count, int divisor) {
+  const DefaultArithmetic arithmetic;
   if (can_reduce(dtype, RW_AVG)) divide(*usable_kernels().back(), dtype, data, count, divisor);
 }
 

@@ -58,8 +58,15 @@ TEST_CASE("shapes that differ by an extent of 1 are no mismatch") {
 
 TEST_CASE("ranks that share memory notice unequal lengths even without checks") {
   const auto program = [](Communicator& comm) {
-    std::vector<int> data(comm.rank() == 0 ? 10 : 100'000);
+    std::vector<int> data(comm.rank() == 0 ? 50 : 100'000);
     check_fails(Status::mismatch, "count-mismatch", [&] { comm.all_reduce(data).wait(); });
+    const std::vector<std::uint64_t> counts(3, comm.rank() == 0 ? 10 : 20);
+    std::vector<int> parts(3 * counts[0]);
+    check_fails(Status::mismatch, "count-mismatch",
+                [&] { comm.all_to_all_v(parts, counts, parts, counts).wait(); });
+    check_fails(Status::mismatch, "count-mismatch", [&] {
+      comm.all_gather_v({data.data(), counts[0]}, parts, counts).wait();
+    });
     test::check_usable(comm);
   };
   on_hosts("aaa", program, {.checks = false});

@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <barrier>
+#include <cfenv>
 
 #include "calls.hpp"
 #include "cluster.hpp"
@@ -165,6 +166,19 @@ TEST_CASE("the reproducible mode gives the simulator's bits on every backend, at
 #else
   MESSAGE("skipped on Gloo: libgloo-dev is not installed");
 #endif
+}
+
+TEST_CASE("a caller's rounding mode changes no result, and is kept") {
+  const std::vector<Call> calls = test::float_reductions(3, {8, 40'000});
+  Transcript got(3, calls);
+  on_hosts("aaa", [&](Communicator& comm) {
+    const int mode = comm.rank() == 0 ? FE_UPWARD : FE_TOWARDZERO;
+    std::fesetround(mode);
+    got.program()(comm);
+    const volatile float tiny = 1e-30F;
+    CHECK((1 + tiny > 1) == (mode == FE_UPWARD));
+  });
+  CHECK(got.difference_from(Transcript::simulated(3, calls)) == "");
 }
 
 TEST_CASE("all ranks get the same bits from an all_reduce in any mode") {
