@@ -122,6 +122,8 @@ Mesh::Mesh(const rw_group_info& info, Clock::time_point deadline)
 }
 
 void Mesh::create_worker(const char* interface) {
+  // UCX blames the peer, or aborts the process, if they run out while it connects.
+  require_descriptors(32 + 3 * size());
   const SignalsBlocked blocked;  // for UCX's own thread
   context_ = context_on(interface == nullptr ? "" : interface);
   const Complaints complaints;

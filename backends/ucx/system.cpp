@@ -27,6 +27,8 @@ int checked(int result) {
 
 }  // namespace
 
+void require_descriptors(int count) { const std::vector<Bell> held(count); }
+
 Descriptor::Descriptor(int number) : number_(checked(number)) {}
 
 Descriptor::Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}

@@ -25,6 +25,9 @@ class Descriptor {
   int number_;
 };
 
+/// Throws unless the process can open `count` more descriptors.
+void require_descriptors(int count);
+
 /// Readable from `ring` until `silence`.
 class Bell {
  public:

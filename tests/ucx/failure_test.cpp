@@ -100,6 +100,15 @@ TEST_CASE("with no usable transport, opening fails on every rank and says what t
   }
 }
 
+TEST_CASE("a rank that is short of descriptors is named on every rank, with the limit to raise") {
+  const Job job("ucx", 2);
+  test::Command peer({"sh", "-c", R"(ulimit -n 30; exec "$0" sum "$1" 1 2)",
+                      test::built("bin/tests/ucx_peer"), job.config.store_url});
+  check_fails(Status::setup, "on rank 1, the UCX plugin cannot open a descriptor",
+              [&] { static_cast<void>(job.open(0)); });
+  CHECK(peer.finish().says("raise `ulimit -n`"));
+}
+
 TEST_CASE("an unknown network interface is refused, with the ones that exist") {
   const test::Variable name("RANKWISE_INTERFACE", "absent0");
   check_fails(Status::setup, "set RANKWISE_INTERFACE to one of: lo",
