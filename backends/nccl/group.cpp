@@ -177,8 +177,8 @@ void Group::await_launch() {
 Error Group::timed_out(const std::string& what) const {
   return {RW_ERROR_TIMEOUT,
           what + " timed out after " + in_seconds(timeout_) +
-              ", as another rank has not made its call; run the program under `rankwise sim` to "
-              "see why, or raise RANKWISE_TIMEOUT"};
+              ", as another rank has not made the same call; run the program under `rankwise sim` "
+              "to see why, or raise RANKWISE_TIMEOUT"};
 }
 
 void Group::keep() {

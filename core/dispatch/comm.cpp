@@ -53,11 +53,13 @@ void Comm::connect() {
   info.id = group().id;
   info.name = group().name.c_str();
   info.world_ranks = group().world_ranks.empty() ? nullptr : group().world_ranks.data();
-  info.parent = seat_.parent;
+  if (seat_.parent != nullptr) info.parent = seat_.parent->group();
   info.owner = this;
   if (seat_.store) {
-    plugin_store_ =
-        rankwise::detail::c_store(with_prefix(seat_.store, fmt::format("group/{:x}/", info.id)));
+    auto store = with_prefix(seat_.store, fmt::format("group/{:x}/", info.id));
+    // A member that dies now never writes its keys, and only the parent hears of the death.
+    if (seat_.parent != nullptr) store = with_watch(store, [this] { throw_if_parent_failed(); });
+    plugin_store_ = rankwise::detail::c_store(std::move(store));
     info.store = &plugin_store_;
   }
   if (!job().network_interface.empty()) info.network_interface = job().network_interface.c_str();
@@ -65,11 +67,21 @@ void Comm::connect() {
   info.connect_timeout_ns = job().connect_timeout.count();
   info.timeout_ns = job().timeout.count();
   info.site = seat_.site;
-  transport_.open(info);
+  try {
+    transport_.open(info);
+  } catch (const Failure&) {
+    throw_if_parent_failed();
+    throw;
+  }
+  seat_.parent = nullptr;
   const bool maps =
       lanes_ && backend_.table.map_peers != nullptr && size() > 1 && !job().compose_all;
   if (maps) neighbourhood()->map();
   if (maps || backend_.table.progress != nullptr) start_polling(shared_from_this());
+}
+
+void Comm::throw_if_parent_failed() const {
+  if (seat_.parent != nullptr) seat_.parent->throw_if_failed();
 }
 
 void Comm::close() {

@@ -44,7 +44,7 @@ struct Seat {
   GroupIdentity group;
   int rank = 0;
   int device = 0;
-  rw_group* parent = nullptr;
+  const Transport* parent = nullptr;  // only until the group is connected
   rw_site site{};
 };
 
@@ -104,6 +104,7 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
 
  private:
   void connect();
+  void throw_if_parent_failed() const;
   void close();
 
   // What every call uses comes first, so that it takes few cache lines.

@@ -16,7 +16,7 @@ Task open_child(Helper& helper, const Numbers& members, std::int64_t color,
   if (own != members.end()) {
     Seat& seat = helper.seat = parent.seat();
     seat.rank = static_cast<int>(own - members.begin());
-    seat.parent = parent.transport().group();
+    seat.parent = &parent.transport();
     seat.site = request.site;
     GroupIdentity& group = seat.group;
     group.id = hash_of(group.id, ordinal, color);

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -49,5 +50,8 @@ void announce_departure(Store& store, int index, const std::string& how);
 
 /// A view of `store` in which every key starts with `prefix`.
 std::shared_ptr<Store> with_prefix(std::shared_ptr<Store> store, std::string prefix);
+
+/// A view of `store` whose long waits call `check` now and then, which may throw to end them.
+std::shared_ptr<Store> with_watch(std::shared_ptr<Store> store, std::function<void()> check);
 
 }  // namespace rw

@@ -5,7 +5,9 @@
 #include <csignal>
 #include <latch>
 #include <sstream>
+#include <thread>
 
+#include "support/text.hpp"
 #include "ucx_job.hpp"
 #include "ucx_peer.hpp"
 
@@ -170,6 +172,39 @@ TEST_CASE("every survivor names a peer that is killed in a collective, and its m
       CHECK(segments_made_by(pid) == 0);
     }
   });
+}
+
+TEST_CASE("a peer that is killed during a split is named without waiting for it to connect") {
+  for (const auto delay : {1ms, 4ms, 9ms, 16ms}) {
+    const Job job("ucx", 2);
+    const test::Command victim = test::start_last_process(job, "regroup");
+    Communicator comm = job.open(0);
+    const std::jthread killer([&] {
+      std::this_thread::sleep_for(delay);
+      kill(victim.pid(), SIGKILL);
+    });
+    check_fails(Status::peer_lost, "rank 1", [&] {
+      while (true) comm.split(0).get().barrier().wait();
+    });
+  }
+}
+
+TEST_CASE("splitting until descriptors run out ends in that error, whatever the limit") {
+  for (const char* limit : {"21", "38", "44", "64", "101"}) {
+    const Job job("ucx", 2);
+    const test::Outcome outcome = test::run(
+        {"/bin/sh", "-c",
+         R"(ulimit -n "$LIMIT"; for i in 0 1; do "$PEER" split "$STORE" $i 2 & done; wait)"},
+        {{"LIMIT", limit},
+         {"PEER", test::built("bin/tests/ucx_peer")},
+         {"STORE", job.config.store_url}});
+    INFO(limit, ": ", outcome);
+    CHECK(outcome.says("process 0 failed"));
+    CHECK(outcome.says("process 1 failed"));
+    for (const std::string_view line : rw::split(outcome.output, '\n')) {
+      CHECK((line.empty() || test::contains(line, "raise `ulimit -n`")));
+    }
+  }
 }
 
 TEST_CASE("a send or a recv fails when its peer is killed in the middle of it") {

@@ -40,6 +40,11 @@ int play(const std::string& part, const rankwise::Config& config) {
   while (part == "send") comm.send(data, 0).wait();
   while (part == "recv") comm.recv(data, 0).wait();
   if (part == "exit") _exit(0);
+  if (part == "split") {
+    std::vector<rankwise::Communicator> kept;
+    while (true) kept.push_back(comm.split(0).get());
+  }
+  while (part == "regroup") comm.split(0).get().barrier().wait();
   comm.all_reduce(data).wait();
   std::printf("the sum is %d\n", data.back());
   if (host_state() == before) std::puts("the host is as it was");
