@@ -103,6 +103,11 @@ int simulate(const JobArguments& job, const SimArguments& arguments) {
   if (arguments.report) check_report_path(*arguments.report, job.program[0]);
   const bool uses_standin = arguments.standin || standin::calls_nccl(run.command);
   rankwise::sim::Report report = uses_standin ? standin::simulate(run) : sim::run_program(run);
+  if (!uses_standin && standin::calls_cuda(run.command)) {
+    report.notes.emplace_back(
+        "the program's own CUDA calls are not simulated, so its streams' waits and copies went "
+        "unseen; `rankwise run --standin --backend nccl` covers them");
+  }
   report.replay = replay_command(job, arguments);
   // With standard error closed, as by `2>&1 | head`, the file and the status still count.
   std::signal(SIGPIPE, SIG_IGN);

@@ -151,6 +151,13 @@ TEST_CASE("an NCCL that is too old is named") {
 
 TEST_SUITE_END();
 
+TEST_CASE("the simulator says that it does not see a Rankwise program's own CUDA calls") {
+  const std::string note = "own CUDA calls are not simulated";
+  const std::string with_cuda = test::built("bin/tests/nccl_rank");
+  CHECK(test::rankwise_command({"sim", "-n", "1", with_cuda, "--count"}).says(note));
+  CHECK_FALSE(test::rankwise_command({"sim", "-n", "2", test::example("global_loss")}).says(note));
+}
+
 TEST_CASE("with no GPU to see, `info` says so and lists the other backends") {
   const Outcome outcome = test::rankwise_command({"info"}, {{"CUDA_VISIBLE_DEVICES", "-1"}});
   INFO(outcome);

@@ -64,6 +64,14 @@ bool calls_nccl(std::span<const std::string> command) {
   return calls;
 }
 
+bool calls_cuda(std::span<const std::string> command) {
+  bool calls = false;
+  for_each_program(command, [&](const std::string&, const Executable& program) {
+    calls = calls || !needed(program, "libcudart.so").empty() || has_static_runtime(program);
+  });
+  return calls;
+}
+
 void check_linkage(std::span<const std::string> command) {
   for_each_program(command, [](const std::string& word, const Executable& program) {
     const auto refuse = [&](const std::string& problem, const char* remedy) {
