@@ -121,10 +121,10 @@ SCENARIO(unwritten_memory_from_new) {
 
 SCENARIO(unwritten_memory_passes_through_the_host) {
   on_each_rank([](const Rank& me) {
-    void* fresh = nullptr;
+    int* fresh = nullptr;
     cudaMalloc(&fresh, 4 * sizeof(int));  // here
     Rank copy = me;
-    copy.data = on_device(read(static_cast<int*>(fresh), 4));
+    copy.data = on_device(read(fresh, 4));
     copy.all_reduce();
   });
 }
@@ -163,6 +163,42 @@ SCENARIO(ends_without_waiting) {
   OK(ncclGroupStart());
   for (const Rank& one : ranks) ncclBcast(one.data, 4, ncclInt, 0, one.comm, one.stream);  // here
   OK(ncclGroupEnd());
+}
+
+SCENARIO(group_is_never_ended) {
+  const Rank me = all_ranks()[0];
+  OK(ncclGroupStart());
+  ncclBcast(me.data, 4, ncclInt, 0, me.comm, me.stream);  // here
+}
+
+SCENARIO(copy_inside_the_group) {
+  const Rank me = all_ranks()[1];
+  int sum = 0;
+  OK(ncclGroupStart());
+  me.all_reduce();
+  cudaMemcpyAsync(&sum, me.data, sizeof sum, cudaMemcpyDeviceToHost, me.stream);  // here
+}
+
+SCENARIO(managed_input_is_changed) {
+  on_each_rank([](const Rank& me) {
+    int* input = nullptr;
+    OK(cudaMallocManaged(&input, sizeof(int)));
+    *input = 1;
+    ncclAllReduce(input, me.data, 1, ncclInt, ncclSum, me.comm, me.stream);  // here
+    *input = 2;
+  });
+}
+
+SCENARIO(synchronizes_without_polling) {
+  ncclUniqueId id;
+  ncclComm_t comm = nullptr;
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  OK(ncclGetUniqueId(&id));
+  ncclCommInitRankConfig(&comm, 1, id, 0, &config);
+  OK(outcome_of(comm));
+  ncclBcast(on_device({1}), 1, ncclInt, 0, comm, nullptr);
+  cudaStreamSynchronize(nullptr);  // here
 }
 
 SCENARIO(one_rank_exits) {

@@ -123,8 +123,16 @@ TEST_CASE("ungrouped calls that happen to work get a warning") {
 TEST_CASE("races are found on every run") {
   check_found("copy_does_not_follow_the_stream", "read-before-wait", "pending ncclAllReduce");
   check_found("pinned_source_is_reused", "write-in-flight", "source of cudaMemcpyAsync");
+  check_found("managed_input_is_changed", "write-in-flight", "source of ncclAllReduce");
   check_found("freed_on_another_stream", "write-in-flight", "cudaFreeAsync");
   check_found("ends_without_waiting", "never-waited", "ncclBroadcast");
+}
+
+TEST_CASE("work that has not started is not taken to be done") {
+  check_found("group_is_never_ended", "never-waited", "group still open");
+  check_found("copy_inside_the_group", "read-before-wait", "call ncclGroupEnd first");
+  check(simulate({scenarios(), "synchronizes_without_polling"}), 0,
+        {"warning[read-before-wait]", "ncclCommGetAsyncError", "// here"});
 }
 
 TEST_CASE("never-written memory is followed through copies") {

@@ -2,6 +2,7 @@
 #include "link.h"
 
 #include <errno.h>
+#include <execinfo.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -75,6 +76,19 @@ static source_line line_at(const void* return_address) {
   return nowhere;
 }
 #endif
+
+/* Without optimisation, the wrappers in CUDA's header have frames of their own. */
+static source_line line_of_call(const void* return_address) {
+  source_line line = line_at(return_address);
+  if (*line.file == '\0' || is_programs_own(line.file)) return line;
+  enum { most_frames = 12 };
+  void* frames[most_frames];
+  const int count = backtrace(frames, most_frames);
+  int next = 0;
+  while (next < count && frames[next] != return_address) ++next;
+  while (++next < count && !is_programs_own(line.file)) line = line_at(frames[next]);
+  return line;
+}
 
 /* The run is over. Going on would print errors that bury the report. */
 static _Noreturn void leave(void) {
@@ -203,7 +217,7 @@ int rankwise_standin_call(const char* name, const void* return_address,
                           const word words[STANDIN_WORDS]) {
   const int error_before = errno;
   if (self.socket < 0) connect_thread();
-  const source_line line = wants_lines ? line_at(return_address) : nowhere;
+  const source_line line = wants_lines ? line_of_call(return_address) : nowhere;
   const standin_answer answer = ask(self.socket, name, line, words);
   self.device_count = answer.device_count;
   errno = error_before;

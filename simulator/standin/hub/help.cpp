@@ -16,6 +16,12 @@ bool mentions(const std::string& text, std::string_view part) {
 const char* help_for(const Finding& finding) {
   const bool is_transfer = std::ranges::any_of(
       finding.calls, [](const Finding::Call& call) { return call.op == "ncclSend"; });
+  if (mentions(finding.message, "still open"))
+    return "call ncclGroupEnd first; nothing in a group starts until then";
+  if (mentions(finding.message, "may not be on its stream"))
+    return "poll ncclCommGetAsyncError until it gives ncclSuccess, and then synchronize";
+  if (mentions(finding.message, "cudaFreeAsync") && finding.calls.size() > 1)
+    return "free the memory on the stream that uses it, or order the streams with an event";
   switch (finding.kind) {
     case FindingKind::deadlock:
       if (!mentions(finding.help, "Batch")) return nullptr;
@@ -45,7 +51,7 @@ const char* help_for(const Finding& finding) {
       return "write every element before the call, with cudaMemset or cudaMemcpy";
     case FindingKind::read_before_wait:
     case FindingKind::write_in_flight:
-      if (finding.calls.size() == 1) return "synchronize the stream before reusing pinned memory";
+      if (finding.calls.size() == 1) return "synchronize the stream before reusing the memory";
       return "put the calls on one stream, order their streams with an event, or synchronize the "
              "first one's stream in between";
     case FindingKind::rank_failed:

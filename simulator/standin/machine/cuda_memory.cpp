@@ -139,8 +139,21 @@ Task task_on(Caller& caller, Handle stream, Range from, Range to) {
   return task;
 }
 
+void check_against_open_group(Caller& caller, const Task& copy) {
+  for (const Task& queued : caller.group.tasks) {
+    if (!queued.memory.writes(copy.memory.input)) continue;
+    const int rank = caller.process.device(queued.device).rank;
+    return caller.machine.complain(
+        caller, make_finding(FindingKind::read_before_wait,
+                             fmt::format("{} reads the output of {}, whose group is still open",
+                                         caller.call, queued.call.name()),
+                             {row(rank, copy.call), row(rank, queued.call)}));
+  }
+}
+
 void run(Caller& caller, Task task, bool waits) {
   if (task.memory.output.empty()) return;
+  check_against_open_group(caller, task);
   const Stream& stream = caller.process.streams.at(task.stream);
   enqueue(caller, {std::move(task)});
   if (waits && !stream.capture) await(caller, stream.ops);
@@ -254,6 +267,12 @@ void free_async(Caller& caller, Address address, Handle stream) {
   release_memory(caller.machine, caller.process, address);
 }
 
+// Advice only makes a real GPU faster.
+void take_advice(Caller& caller, Address start, std::size_t bytes) {
+  current_device(caller);
+  caller.process.memory.checked(start, bytes, "range");
+}
+
 }  // namespace
 
 void allocate_on_device(Caller& caller, Pointer<Address> pointer, std::size_t bytes) {
@@ -290,6 +309,10 @@ void cover_memory(CallTable& table) {
   cover<get_device_pointer>(table, "cudaHostGetDevicePointer");
   cover<get_memory_info>(table, "cudaMemGetInfo");
   cover<get_pointer_attributes>(table, "cudaPointerGetAttributes");
+  for (const char* name :
+       {"cudaMemAdvise", "cudaMemAdvise_v2", "cudaMemPrefetchAsync", "cudaMemPrefetchAsync_v2"}) {
+    cover<take_advice>(table, name);
+  }
   cover<copy>(table, "cudaMemcpy");
   cover<copy_async>(table, "cudaMemcpyAsync");
   cover<copy_peer>(table, "cudaMemcpyPeer");

@@ -81,8 +81,25 @@ Ops work_on_stream(Caller& caller, Handle given) {
   return is_default ? ahead_of(caller, handle) : stream.ops;
 }
 
+void warn_of_unlaunched_work(Caller& caller, const Ops& ops) {
+  for (const sim::OpPtr& op : ops) {
+    const auto flight = caller.process.flights.find(op->ticket);
+    const Comm* comm = flight == caller.process.flights.end() ? nullptr : flight->second.comm.get();
+    if (comm == nullptr || !comm->is_in_progress || comm->is_finalized) continue;
+    Finding finding = make_finding(
+        FindingKind::read_before_wait,
+        fmt::format("{} may not be on its stream yet, as its communicator is still in progress",
+                    op->call.name()),
+        {row(op->world_rank, caller.call, caller.site), row(op->world_rank, op->call)});
+    finding.severity = Severity::warning;
+    return caller.machine.complain(caller, std::move(finding));
+  }
+}
+
 void synchronize_stream(Caller& caller, Handle handle) {
-  await(caller, work_on_stream(caller, handle));
+  const Ops ops = work_on_stream(caller, handle);
+  warn_of_unlaunched_work(caller, ops);
+  await(caller, ops);
 }
 
 void query_stream(Caller& caller, Handle handle) {

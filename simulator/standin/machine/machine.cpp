@@ -114,6 +114,17 @@ Caller& Machine::add_caller(Process& process, int thread_id) {
 }
 
 void Machine::remove_caller(Caller& caller) {
+  if (!caller.is_in_call && !caller.group.tasks.empty()) {
+    std::vector<Finding::Call> rows;
+    for (const Task& task : caller.group.tasks) {
+      rows.push_back(row(caller.process.device(task.device).rank, task.call));
+    }
+    // Late, since a failure of the process may be why.
+    engine.record(make_finding(FindingKind::never_waited,
+                               "a thread ends with a group still open, whose calls never start",
+                               std::move(rows)),
+                  sim::Ledger::end_of_time - 1);
+  }
   engine.remove_thread(caller.engine);
   callers.remove_if([&](const Caller& other) { return &other == &caller; });
 }
@@ -209,18 +220,19 @@ void Machine::land_deliveries() {
 void Machine::land(const sim::Delivery& delivery, Caller& waiter) {
   Process& process = waiter.process;
   const auto flight = process.flights.extract(delivery.ticket);
-  if (!flight || !delivery.output) return;
+  if (!flight) return;
   const sim::Op& op = *flight.mapped().op;
-  const Payload& output = *delivery.output;
-  if (flight.mapped().watches_input && !process.memory.holds(op.memory.input, output)) {
+  const sim::SharedPayload& input = flight.mapped().comm ? flight.mapped().input : delivery.output;
+  if (flight.mapped().watches_input && input && !process.memory.holds(op.memory.input, *input)) {
     complain(waiter, make_finding(FindingKind::write_in_flight,
                                   fmt::format("the source of {} was changed before its stream was "
                                               "synchronized",
                                               op.call.name()),
                                   {row(op.world_rank, op.call)}));
   }
+  if (!delivery.output) return;
   for (const Range written : op.memory.written) {
-    process.memory.write(written, output, written.begin - op.memory.output.begin);
+    process.memory.write(written, *delivery.output, written.begin - op.memory.output.begin);
   }
 }
 

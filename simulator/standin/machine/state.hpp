@@ -140,7 +140,8 @@ struct Flight {
   sim::OpPtr op;
   int device = 0;
   CommPtr comm;
-  bool watches_input = false;
+  bool watches_input = false;  // in host memory
+  sim::SharedPayload input;    // what that must hold; for a copy, its output tells
 };
 
 struct Process {

@@ -44,6 +44,12 @@ sim::Submission submission_for(Caller& caller, const Task& task, std::uint64_t b
   return submission;
 }
 
+bool is_settled_host_memory(const Process& process, Range range) {
+  const auto writes_it = [&](const auto& entry) { return entry.second.op->memory.writes(range); };
+  return !range.empty() && !Memory::is_device_address(range.begin) &&
+         std::ranges::none_of(process.flights, writes_it);
+}
+
 void capture(Caller& caller, std::vector<Task> tasks) {
   std::set<Stream*> streams;
   for (const Task& task : tasks) streams.insert(&caller.process.streams.at(task.stream));
@@ -122,10 +128,13 @@ Issued issue(Caller& caller, std::span<const Task> tasks,
   const std::uint64_t batch = caller.machine.new_number();
   sim::Issue request;
   std::vector<std::uint64_t> tickets;
+  std::vector<sim::SharedPayload> inputs;
   for (const Task& task : tasks) {
     request.submissions.push_back(submission_for(caller, task, batch));
     tickets.push_back(request.submissions.back().ticket);
     in_engine.streams[tickets.back()] = after(task);
+    const bool is_watched = task.comm && is_settled_host_memory(process, task.memory.input);
+    inputs.push_back(is_watched ? request.submissions.back().input : nullptr);
   }
   caller.machine.engine.handle(caller.engine, std::move(request));
 
@@ -143,7 +152,8 @@ Issued issue(Caller& caller, std::span<const Task> tasks,
     const sim::OpPtr& op = issued.ops.emplace_back(streams.at(tickets[i]).back());
     const Range input = op->memory.input;
     const bool reads_host = !task.comm && !input.empty() && !Memory::is_device_address(input.begin);
-    process.flights.emplace(tickets[i], Flight{op, task.device, task.comm, reads_host});
+    process.flights.emplace(tickets[i],
+                            Flight{op, task.device, task.comm, reads_host || inputs[i], inputs[i]});
     if (!task.comm) continue;
     task.comm->work.push_back(op);
     process.device(task.device).last_call = task.call.name();
