@@ -79,6 +79,8 @@ class ArrayMedium(Medium):
             raise RefusalError(f"its indices are no 64-bit integers ({error})") from None
         if array.dtype.kind not in "iu" and array.size > 0:
             raise RefusalError(f"its indices are {array.dtype}; pass int64 ones")
+        if array.dtype == np.uint64 and array.max(initial=0) >= 1 << 63:
+            raise RefusalError(f"the index {array.max()} is out of range")
         return array.astype(np.int64)
 
     def rows_at(self, array: Array, indices: Array) -> Array:

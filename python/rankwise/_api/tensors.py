@@ -185,12 +185,16 @@ class TensorMedium(Medium):
         return list(map(Tensor.view, parts, shapes))
 
     def indices(self, values: Any) -> Tensor:
+        if not isinstance(values, Tensor) and hasattr(values, "strides"):
+            values = values.copy()  # PyTorch takes no negative strides from NumPy
         try:
             tensor = values if isinstance(values, Tensor) else torch.tensor(values, device="cpu")
         except (TypeError, ValueError, RuntimeError, OverflowError) as error:
             raise RefusalError(f"its indices are no 64-bit integers ({error})") from None
-        if why_unusable(tensor) or (tensor.dtype not in _INDEX_TYPES and tensor.numel() > 0):
-            raise RefusalError(f"its indices are {_name_of(tensor.dtype)}; pass dense int64 ones")
+        if (reason := why_unusable(tensor)) is not None:
+            raise RefusalError(f"for its indices, {reason}")
+        if tensor.dtype not in _INDEX_TYPES and tensor.numel() > 0:
+            raise RefusalError(f"its indices are {_name_of(tensor.dtype)}; pass int64 ones")
         return tensor.to(self._device_for_sizes(), torch.int64)
 
     def rows_at(self, array: Tensor, indices: Tensor) -> Tensor:

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from torch.distributed import distributed_c10d as c10d
 
+from rankwise._backend import functional
 from rankwise._backend.group import RankwiseGroup
 from rankwise._backend.opening import Membership
 from rankwise._backend.work import Work
 from rankwise._patching import require, wrap
-from rankwise._torch import ddp, operators
+from rankwise._torch import ddp
 from rankwise._torch.group import Group, shown_name
 from rankwise._torch.work import BaseWork
 
@@ -45,8 +46,8 @@ def _install_hooks() -> None:
 
     _hide_from_compiler(Group, RankwiseGroup, BaseWork, Work)
     ddp.use_python_hooks(torch.nn.parallel.distributed)
-    if torch.__version__ < "2.14":  # whose functional all_gather_into_tensor_out skips Python
-        operators.install(["_allgather_base_"], ["CPU", "CUDA"])
+    if torch.__version__ < "2.14":
+        functional.install()
 
 
 def _hide_from_compiler(*classes: type) -> None:

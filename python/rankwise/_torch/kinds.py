@@ -13,7 +13,7 @@ def why_unusable(tensor: Tensor) -> str | None:
     if tensor.is_nested or tensor.is_quantized:
         return "it is given a nested or quantized tensor; pass a plain one"
     if tensor.layout is not torch.strided:
-        return "it is given a sparse tensor; use to_dense()"
+        return "it is given a sparse or MKL-DNN tensor; use to_dense()"
     if type(tensor).__torch_dispatch__ is not _NO_DISPATCH:
         return f"it is given a {type(tensor).__name__}; pass a plain tensor"
     if tensor.numel() > 0 and not _has_memory(tensor):

@@ -16,13 +16,13 @@ from torch.distributed import distributed_c10d as c10d
 from rankwise import _autoload
 from rankwise._patching import wrap
 from rankwise._sim import cuda
-from rankwise._sim.distributed import futures, objects
+from rankwise._sim.distributed import futures, objects, operators
 from rankwise._sim.distributed.group import SimulatedGroup
 from rankwise._sim.distributed.job import Job
 from rankwise._sim.distributed.patches import named_arguments, wrap_exported
 from rankwise._sim.imports import when_imported
 from rankwise._sim.memory.runner import run_unseen
-from rankwise._torch import ddp, operators
+from rankwise._torch import ddp
 
 _Original = Callable[..., Any]
 
@@ -247,4 +247,4 @@ def install() -> None:
     when_imported("torch.nn.parallel.distributed", ddp.use_python_hooks)
     futures.install()
     objects.install()
-    operators.install(operators.ALL, ["CPU"])
+    operators.install()

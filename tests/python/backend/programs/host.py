@@ -117,6 +117,17 @@ def awkward_tensors():
 
 
 @check
+def stock_groups_work_alongside():
+    stock, functional = dist.new_group(backend="gloo"), torch.ops._c10d_functional
+    for _ in range(100):
+        dist.all_gather_into_tensor(torch.empty(size), torch.ones(1), group=stock)
+        out = functional.all_gather_into_tensor_out(
+            torch.tensor([rank]), size, stock.group_name, out=torch.empty(size, dtype=torch.int64)
+        )
+        assert functional.wait_tensor(out).tolist() == list(ranks)
+
+
+@check
 def batches_start_together():
     from torch.distributed import batch_isend_irecv
 

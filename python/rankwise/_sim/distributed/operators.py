@@ -1,8 +1,7 @@
 """The c10d operators, which some C++ code calls without going through a group's Python methods."""
 
-import itertools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -41,14 +40,13 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "send": lambda g, *args: g.send(*args),
     "recv_": lambda g, *args: g.recv(*args),
 }
-ALL = tuple(_CALLS)
 
 
-def _kernel(name: str, key: str) -> Callable[..., Any]:
+def _kernel(name: str) -> Callable[..., Any]:
     operator = getattr(torch.ops.c10d, name).default
     schema = operator._schema
     position = [argument.name for argument in schema.arguments].index("process_group")
-    stock = torch.library.get_kernel(operator, key)
+    stock = torch.library.get_kernel(operator, "CPU")
 
     def run(keys: Any, *args: Any) -> Any:
         group = dist.ProcessGroup.unbox(args[position])
@@ -64,10 +62,10 @@ def _kernel(name: str, key: str) -> Callable[..., Any]:
     return run
 
 
-def install(names: Sequence[str], keys: Sequence[str]) -> None:
+def install() -> None:
     """Other groups' calls of these operators then pass through Python too."""
     _libraries.append(torch.library.Library("c10d", "IMPL"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is overridden
-        for name, key in itertools.product(names, keys):
-            _libraries[-1].impl(name, _kernel(name, key), key, with_keyset=True)
+        for name in _CALLS:
+            _libraries[-1].impl(name, _kernel(name), "CPU", with_keyset=True)
