@@ -34,6 +34,9 @@ struct SimArguments {
 struct RunArguments {
   Typed backend;
   bool standin = false;
+
+  /// `backend`, or else its default.
+  [[nodiscard]] std::string chosen_backend() const;
 };
 
 int run(const JobArguments& job, const RunArguments& arguments);

@@ -142,8 +142,9 @@ int dispatch(Words words) {
   bench_command.add_flag("--json", as_json, "Print the rows as JSON");
 
   for (CLI::App* command : {&run_command, &bench_command}) {
-    add_option(*command, "--backend", "B", real.backend,
-               "A plugin's name or path; by default RANKWISE_BACKEND, or else gloo");
+    add_option(
+        *command, "--backend", "B", real.backend,
+        "A plugin's name or path; by default nccl with --standin, else RANKWISE_BACKEND or gloo");
   }
   for (CLI::App* command : {&run_command, &conform_command, &bench_command}) {
     command->add_flag("--standin", real.standin,
@@ -179,8 +180,8 @@ int dispatch(Words words) {
   if (conform_command.parsed())
     return conform::run({*real.backend, real.standin}, parse_counts("-n", rank_counts));
   if (bench_command.parsed()) {
-    return bench::run({real.backend.value_or(settings::backend.text()), real.standin},
-                      job.ranks ? parse_ranks(job) : 2, timed, as_json);
+    return bench::run({real.chosen_backend(), real.standin}, job.ranks ? parse_ranks(job) : 2,
+                      timed, as_json);
   }
   std::fputs(app.help().c_str(), stderr);
   return wrong_usage;

@@ -29,10 +29,14 @@ void check_that_it_opens(const std::string& backend, bool standin) {
 
 }  // namespace
 
+std::string RunArguments::chosen_backend() const {
+  return backend.value_or(standin ? "nccl" : settings::backend.text());
+}
+
 int run(const JobArguments& job, const RunArguments& arguments) {
   const JobSpec spec{.processes = parse_ranks(job),
                      .devices = parse_counts("--devices", job.devices),
-                     .backend = arguments.backend.value_or(settings::backend.text()),
+                     .backend = arguments.chosen_backend(),
                      .command = command_for(job)};
   check_that_it_opens(spec.backend, arguments.standin);
   return arguments.standin ? standin::run_job(spec) : run_job(spec);

@@ -141,9 +141,10 @@ TEST_CASE("a failed init is an error on every rank, with NCCL's last error") {
   CHECK(outcome.says("RANKWISE_STANDIN_FAIL_INIT"));
 }
 
-TEST_CASE("an NCCL that is too old is named") {
-  const Outcome outcome = test::run(job(2) + Words{test::example("global_loss")},
-                                    {{"RANKWISE_STANDIN_NCCL_VERSION", "2.12.12"}});
+TEST_CASE("--standin chooses the nccl plugin, which names an NCCL that is too old") {
+  const Outcome outcome =
+      test::rankwise_command({"run", "--standin", "-n", "2", test::example("global_loss")},
+                             {{"RANKWISE_STANDIN_NCCL_VERSION", "2.12.12"}});
   INFO(outcome);
   CHECK(outcome.status != 0);
   CHECK(outcome.says("NCCL 2.12.12 is too old"));
