@@ -135,12 +135,15 @@ def watch(intended_rank: int = -1) -> None:
     _process.intended_rank = intended_rank
     for thread in threading.enumerate():
         _tell_if_foreground(thread)
-    _thread.start_new_thread(_answer_simulator, ())  # which `threading` does not list
+    introduced = threading.Event()
+    _thread.start_new_thread(_answer_simulator, (introduced,))  # which `threading` does not list
+    introduced.wait()  # or a run that ends at once would not know to ask
 
 
-def _answer_simulator() -> None:
+def _answer_simulator(introduced: threading.Event) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     native.lib.rwpy_tell_watcher_thread()
+    introduced.set()
     if not native.lib.rwpy_await_question():
         return
     main = threading.main_thread().ident or 0
