@@ -27,7 +27,19 @@ int checked(int result) {
 
 }  // namespace
 
-void require_descriptors(int count) { const std::vector<Bell> held(count); }
+void require_descriptors(int count) {
+  std::vector<Descriptor> trial;
+  trial.reserve(count);
+  while (std::ssize(trial) < count) {
+    const int opened = eventfd(0, EFD_CLOEXEC);
+    if (opened < 0) {
+      const int cause = errno;
+      trial.clear();  // reporting may need some, as it does under a sanitizer
+      errno = cause;
+    }
+    trial.emplace_back(opened);
+  }
+}
 
 Descriptor::Descriptor(int number) : number_(checked(number)) {}
 
