@@ -51,7 +51,7 @@ void (*next_free)(void*) = nullptr;
 sim::Range dynamic_loader;
 
 // Such calls are passed on as tail calls: LeakSanitizer excuses the loader's blocks by their
-// caller.
+// caller. The compiler makes one only through a pointer that is `noexcept`.
 bool is_left_alone(std::uintptr_t caller) {
   return !is_on || dynamic_loader.covers({caller, caller + 1});
 }
@@ -124,7 +124,7 @@ VISIBLE extern const rw_heap_tracker rankwise_heap_tracker{heap::stamp_at, heap:
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved
 
 VISIBLE void* malloc(std::size_t bytes) noexcept {
-  static void* (*cache)(std::size_t);
+  static void* (*cache)(std::size_t) noexcept;
   next(next_free, "free");
   if (is_left_alone(CALLER)) return next(cache, "malloc")(bytes);
   return fresh(next(cache, "malloc")(bytes), bytes, {CALLER});
@@ -155,7 +155,7 @@ VISIBLE std::size_t malloc_usable_size(void* memory) noexcept {
 }
 
 VISIBLE void* realloc(void* memory, std::size_t bytes) noexcept {
-  static void* (*cache)(void*, std::size_t);
+  static void* (*cache)(void*, std::size_t) noexcept;
   if (is_left_alone(CALLER)) return next(cache, "realloc")(memory, bytes);
   const heap::Allocation before = memory == nullptr ? heap::Allocation() : heap::forget(memory);
   const std::size_t kept =
