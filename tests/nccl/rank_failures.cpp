@@ -18,6 +18,8 @@ std::filesystem::path verdict_file() {
   return std::filesystem::path(folder) / "rank 0 is done";
 }
 
+void give_verdict() { const std::ofstream created(verdict_file()); }
+
 void await_verdict() {
   while (!std::filesystem::exists(verdict_file())) std::this_thread::sleep_for(20ms);
 }
@@ -51,7 +53,7 @@ void with_idle_peer(std::chrono::seconds timeout, Action action) {
   action(comm, data);
   CHECK_THROWS_AS(comm.barrier().wait(), rankwise::Error);
   comm = {};
-  std::ofstream{verdict_file()};
+  give_verdict();
   CHECK(cudaDeviceSynchronize() == cudaSuccess);  // no kernel is left spinning
 }
 
@@ -149,7 +151,7 @@ TEST_CASE("connecting times out, and names the rank that did not come") {
   }
   expect_error(Status::setup, {"within 5 s", "rank 1 did not arrive"},
                [] { return rankwise::open({.connect_timeout = 5s}); });
-  std::ofstream{verdict_file()};
+  give_verdict();
 }
 
 TEST_SUITE_END();
