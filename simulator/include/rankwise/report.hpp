@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <ostream>
 #include <string>
 #include <string_view>
@@ -16,6 +17,9 @@ enum class Model : std::uint8_t { nccl, gloo, ucx };
 
 enum class Verdict : std::uint8_t { clean, bug, inconclusive };
 
+/// How a search picks its schedules; docs/exploring.md compares them.
+enum class Strategy : std::uint8_t { random, pct, exhaustive };
+
 constexpr std::string_view to_string(Model model) {
   if (model == Model::nccl) return "nccl";
   return model == Model::gloo ? "gloo" : "ucx";
@@ -25,6 +29,13 @@ constexpr std::string_view to_string(Verdict verdict) {
   if (verdict == Verdict::clean) return "clean";
   return verdict == Verdict::bug ? "bug" : "inconclusive";
 }
+
+constexpr std::string_view to_string(Strategy strategy) {
+  if (strategy == Strategy::random) return "random";
+  return strategy == Strategy::pct ? "pct" : "exhaustive";
+}
+
+struct Timeline;
 
 /// The outcome of a simulated run. It depends on the program, the seed and the options only.
 struct RW_EXPORT Report {
@@ -40,8 +51,18 @@ struct RW_EXPORT Report {
   std::vector<std::string> notes;      ///< limits reached, waivers used and checks that were off
   std::string replay;                  ///< how to run it again
 
+  std::uint64_t schedules = 0;  ///< how many a search tried, up to its first failure; else 0
+  Strategy strategy = Strategy::random;
+  bool exhausted = false;              ///< the search covered every schedule
+  std::string schedule;                ///< the one that failed or was given, for `Options`
+  std::vector<Finding::Call> choices;  ///< what that schedule makes the backend do, in words
+
+  std::shared_ptr<const Timeline> timeline;  ///< null unless `Options::timeline` was set
+
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::string json() const;
+  [[nodiscard]] std::string html() const;   ///< one self-contained page
+  [[nodiscard]] std::string trace() const;  ///< JSON that Perfetto opens
 
   bool operator==(Verdict expected) const { return verdict == expected; }
 

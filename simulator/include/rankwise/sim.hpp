@@ -18,10 +18,20 @@ struct Options {
   int ranks = 0;               ///< by default one for each of `devices`, or else 4
   std::vector<int> devices{};  ///< nodes by their device counts; by default one node
   Model model = Model::nccl;
-  std::uint64_t seed = 0;            ///< decides what `test` and `wait_any` answer
+  std::uint64_t seed = 0;     ///< decides what `test` and `wait_any` answer, and seeds a search
+  std::uint64_t explore = 0;  ///< if set, try up to this many schedules and stop at a failure
+  Strategy strategy = Strategy::random;
+  std::string schedule{};             ///< run this one, as `Report::schedule` gave it
+  std::vector<std::string> faults{};  ///< each as for `rankwise sim --fault`
+  bool sweep = false;                 ///< run once for a fault of each rank at each operation
+  bool run_twice = false;             ///< run again, and report calls or payloads that differ
+  /// How many runs of a search or sweep go on at once, or 0 for one a core. Any other value than 1
+  /// needs a program that shares nothing between runs that it writes.
+  int threads = 1;
   bool keep_going = false;           ///< after an error, do what the modelled backend would
   std::vector<std::string> allow{};  ///< findings to waive, each "KIND" or "KIND@FILE:LINE"
   std::uint64_t stop_after = 0;      ///< if set, end after this many operations a rank
+  bool timeline = false;  ///< keep each rank's recent calls, for `Report::html` and `Report::trace`
   std::size_t stack_bytes = std::size_t{256} * 1024;
 };
 
