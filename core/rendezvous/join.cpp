@@ -116,7 +116,10 @@ Membership join_job(const JoinRequest& request) {
   JoinRequest complete = request;
   if (complete.timeout <= nanoseconds{}) complete.timeout = settings::connect_timeout.duration();
   try {
-    return find_store_and_join(complete);
+    Membership membership = find_store_and_join(complete);
+    membership.interface = choose_interface(membership.on_one_host, {});
+    membership.token = settings::token.text();
+    return membership;
   } catch (Failure& failure) {
     if (failure.status == RW_ERROR_PEER_LOST) failure.status = RW_ERROR_SETUP;
     throw;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "rankwise/store.hpp"
+#include "rendezvous/interface.hpp"
 
 namespace rw {
 
@@ -38,6 +39,8 @@ struct Membership {
   bool on_one_host = true;
   std::uint64_t world_id = 0;    // the same in every process, and new for each join
   std::shared_ptr<Store> store;  // its keys are private to this join
+  Interface interface;           // where the other processes reach this one
+  std::string token;             // for a `Handshake`; never to be printed or recorded
 };
 
 /// Meets the job's other processes and numbers the ranks. Processes may join again and again, in

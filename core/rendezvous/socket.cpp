@@ -17,10 +17,6 @@ namespace {
 
 constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-const sockaddr* raw(const Address& address) {
-  return reinterpret_cast<const sockaddr*>(&address.storage);
-}
-
 void turn_on(const Descriptor& socket, int level, int option) {
   const int on = 1;
   setsockopt(socket.get(), level, option, &on, sizeof on);
@@ -35,15 +31,21 @@ Descriptor new_socket(const Address& address) {
   return socket;
 }
 
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+std::string numeric_host(const Address& address) {
+  std::array<char, NI_MAXHOST> host{};
+  getnameinfo(address.raw(), address.size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return host.data();
+}
+
 Address local_address(const Descriptor& socket) {
   Address address;
   getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address.storage), &address.size);
   return address;
 }
-
-bool would_block() { return errno == EAGAIN || errno == EINTR; }
-
-}  // namespace
 
 std::vector<Address> resolve(const Endpoint& endpoint) {
   addrinfo hints{};
@@ -76,7 +78,7 @@ Descriptor listen_on(const Endpoint& endpoint) {
   int error = 0;
   for (const Address& address : resolve(endpoint)) {
     Descriptor socket = new_socket(address);
-    if (socket && bind(socket.get(), raw(address), address.size) == 0 &&
+    if (socket && bind(socket.get(), address.raw(), address.size) == 0 &&
         listen(socket.get(), SOMAXCONN) == 0) {
       return socket;
     }
@@ -113,7 +115,7 @@ Descriptor accept_from(const Descriptor& listener, int& error) {
 
 Descriptor connect_to(const Address& address, const Deadline& deadline, int& error) {
   Descriptor socket = new_socket(address);
-  error = socket && connect(socket.get(), raw(address), address.size) == 0 ? 0 : errno;
+  error = socket && connect(socket.get(), address.raw(), address.size) == 0 ? 0 : errno;
   if (error == EINPROGRESS || error == EINTR) {
     error = ETIMEDOUT;
     socklen_t size = sizeof error;

@@ -16,7 +16,13 @@ namespace rw::net {
 struct Address {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
+
+  [[nodiscard]] const sockaddr* raw() const { return reinterpret_cast<const sockaddr*>(&storage); }
 };
+
+/// Such as "10.0.0.7" or "fd00::7".
+std::string numeric_host(const Address& address);
+Address local_address(const Descriptor& socket);
 
 /// IPv4 addresses come first. Throws a `Failure` if there are none.
 std::vector<Address> resolve(const Endpoint& endpoint);

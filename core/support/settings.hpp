@@ -36,8 +36,11 @@ inline constexpr Setting devices{"RANKWISE_DEVICES", "",
                                  "How many devices this node has, for backends that cannot count "
                                  "them. By default one a process."};
 inline constexpr Setting network_interface{"RANKWISE_INTERFACE", "",
-                                           "The network interface that backends listen on. By "
-                                           "default loopback if the job is on one host."};
+                                           "The network interface to listen on. By default loopback "
+                                           "on one host, else the one that leads to the store."};
+inline constexpr Setting token{"RANKWISE_TOKEN", "",
+                               "A secret that the job's processes share. If it is set, Rankwise's "
+                               "listeners admit only those who hold it."};
 inline constexpr Setting connect_timeout{"RANKWISE_CONNECT_TIMEOUT", "60s",
                                          "How long opening waits for the other processes."};
 inline constexpr Setting timeout{"RANKWISE_TIMEOUT", "10m",
@@ -81,6 +84,7 @@ inline constexpr std::array all{&backend,
                                 &store_hosted,
                                 &devices,
                                 &network_interface,
+                                &token,
                                 &connect_timeout,
                                 &timeout,
                                 &checks,
