@@ -33,6 +33,7 @@ struct SimArguments {
 
 struct RunArguments {
   Typed backend;
+  Typed max_failures;
   bool standin = false;
 
   /// `backend`, or else its default.

@@ -22,6 +22,7 @@ void describe_plugin(void* context, const rw_plugin_status* plugin) {
 std::string describe_value(const Setting& setting) {
   const std::string value = printable(setting.text());
   if (value.empty()) return " (not set)";
+  if (&setting == &settings::token) return " (set, and not shown)";
   return "=" + value + (or_empty(std::getenv(setting.name)).empty() ? " (default)" : "");
 }
 

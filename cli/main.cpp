@@ -121,6 +121,8 @@ int dispatch(Words words) {
   add_sim_options(sim_command, sim);
   CLI::App& run_command = add_job_command(
       app, "run", "Start a program's ranks on this machine, on a real backend", job);
+  add_option(run_command, "--max-failures", "N", real.max_failures,
+             "Let the others carry on while no more than N processes have failed");
   run_command.footer(
       "Exit status: 0, 1 if a process failed, 2 wrong usage or set-up, 128+N after signal N.");
 

@@ -34,10 +34,12 @@ std::string RunArguments::chosen_backend() const {
 }
 
 int run(const JobArguments& job, const RunArguments& arguments) {
-  const JobSpec spec{.processes = parse_ranks(job),
-                     .devices = parse_counts("--devices", job.devices),
-                     .backend = arguments.chosen_backend(),
-                     .command = command_for(job)};
+  const JobSpec spec{
+      .processes = parse_ranks(job),
+      .devices = parse_counts("--devices", job.devices),
+      .backend = arguments.chosen_backend(),
+      .command = command_for(job),
+      .max_failures = parse_number("--max-failures", arguments.max_failures.value_or("0"), 0)};
   check_that_it_opens(spec.backend, arguments.standin);
   return arguments.standin ? standin::run_job(spec) : run_job(spec);
 }

@@ -1,5 +1,6 @@
 #include "launch/run.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <optional>
@@ -47,8 +48,11 @@ std::vector<ChildSpec> describe_children(const JobSpec& job, const std::vector<P
 
 class RunningJob {
  public:
-  RunningJob(const std::vector<ChildSpec>& children, Store& store)
-      : supervisor_(children), store_(store) {}
+  RunningJob(const std::vector<ChildSpec>& children, Store& store, std::uint64_t max_failures)
+      : supervisor_(children),
+        store_(store),
+        // A job in which nothing survives has failed.
+        failures_left_(std::min<std::uint64_t>(max_failures, children.size() - 1)) {}
 
   int finish() {
     while (supervisor_.running() > 0) {
@@ -89,7 +93,9 @@ class RunningJob {
     if (exit.failed() && (status_ == 0 || exit.signal != 0)) {
       say(fmt::format("process {} {}", exit.child, exit.describe()));
     }
-    if (exit.failed() && status_ == 0) {
+    if (exit.failed() && failures_left_ > 0) {
+      --failures_left_;
+    } else if (exit.failed() && status_ == 0) {
       status_ = 1;
       next_ = {SIGTERM, Deadline(time_to_report)};
     }
@@ -115,6 +121,7 @@ class RunningJob {
 
   Supervisor supervisor_;
   Store& store_;
+  std::uint64_t failures_left_;
   int status_ = 0;
   bool interrupted_ = false;
   bool signalled_ = false;  // exits from then on are this launcher's doing
@@ -131,7 +138,7 @@ int run_job(const JobSpec& job) {
     const Endpoint endpoint{loopback, server.port()};
     const std::shared_ptr<Store> store = connect_tcp_store(endpoint, 60s);
     std::fflush(stdout);  // what the caller printed comes before the job's output
-    return RunningJob(describe_children(job, layout, endpoint), *store).finish();
+    return RunningJob(describe_children(job, layout, endpoint), *store, job.max_failures).finish();
   } catch (const Failure& failure) {
     std::fprintf(stderr, "rankwise: %s\n", failure.what());
     return 2;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -12,12 +13,13 @@ struct JobSpec {
   std::vector<int> devices{};
   std::string backend{};  // empty: the processes inherit RANKWISE_BACKEND
   std::vector<std::string> command{};
-  Environment environment{};  // on top of the launcher's variables
+  Environment environment{};       // on top of the launcher's variables
+  std::uint64_t max_failures = 0;  // processes that may fail without ending the job
 };
 
 /// Runs a job on this machine, on a real backend, and says on standard error what went wrong.
-/// Gives the exit status: 0, 1 if a process failed, 2 for wrong usage or set-up, or 128 plus the
-/// signal that interrupted it.
+/// Gives the exit status: 0, 1 if too many processes failed, 2 for wrong usage or set-up, or 128
+/// plus the signal that interrupted it.
 int run_job(const JobSpec& job);
 
 }  // namespace rw

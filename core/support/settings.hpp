@@ -35,9 +35,10 @@ inline constexpr Setting store_hosted{
 inline constexpr Setting devices{"RANKWISE_DEVICES", "",
                                  "How many devices this node has, for backends that cannot count "
                                  "them. By default one a process."};
-inline constexpr Setting network_interface{"RANKWISE_INTERFACE", "",
-                                           "The network interface to listen on. By default loopback "
-                                           "on one host, else the one that leads to the store."};
+inline constexpr Setting network_interface{
+    "RANKWISE_INTERFACE", "",
+    "The network interface to listen on. By default loopback "
+    "on one host, else the one that leads to the store."};
 inline constexpr Setting token{"RANKWISE_TOKEN", "",
                                "A secret that the job's processes share. If it is set, Rankwise's "
                                "listeners admit only those who hold it."};
@@ -78,24 +79,15 @@ inline constexpr Setting standin_lines{"RANKWISE_STANDIN_LINES", "",
 inline constexpr Setting fork_plan{"RANKWISE_FORK_PLAN", "",
                                    "The descriptor that lists the processes for this one to fork."};
 
-inline constexpr std::array all{&backend,
-                                &plugin_path,
-                                &store,
-                                &store_hosted,
-                                &devices,
-                                &network_interface,
-                                &token,
-                                &connect_timeout,
-                                &timeout,
-                                &checks,
-                                &compose,
-                                &reproducible,
-                                &nccl_share_gpu,
-                                &standin_nccl_version,
-                                &standin_memory,
-                                &standin_fail_init,
-                                &debug,
-                                &sim_socket};
+inline constexpr std::array all{&backend,        &plugin_path,
+                                &store,          &store_hosted,
+                                &devices,        &network_interface,
+                                &token,          &connect_timeout,
+                                &timeout,        &checks,
+                                &compose,        &reproducible,
+                                &nccl_share_gpu, &standin_nccl_version,
+                                &standin_memory, &standin_fail_init,
+                                &debug,          &sim_socket};
 
 }  // namespace settings
 }  // namespace rw
