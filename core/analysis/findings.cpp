@@ -57,6 +57,9 @@ const char* help_for(FindingKind kind) {
              "buffer";
     case FindingKind::overlapping_buffers:
       return "give each output memory of its own, or use the operation's in-place form";
+    case FindingKind::nondeterminism:
+      return "let the calls depend on the program's input alone: look for the clock, an unseeded "
+             "generator, an order by address, or a file that an earlier run left";
     case FindingKind::invalid_argument:
       break;
   }

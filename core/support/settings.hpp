@@ -78,6 +78,10 @@ inline constexpr Setting standin_lines{"RANKWISE_STANDIN_LINES", "",
                                        "If set, they look up the line of each call."};
 inline constexpr Setting fork_plan{"RANKWISE_FORK_PLAN", "",
                                    "The descriptor that lists the processes for this one to fork."};
+inline constexpr Setting fork_server{"RANKWISE_FORK_SERVER", "",
+                                     "The socket on which this process is asked to fork others."};
+inline constexpr Setting sim_filling{"RANKWISE_SIM_FILLING", "",
+                                     "What fresh memory holds instead of a mark."};
 
 inline constexpr std::array all{&backend,        &plugin_path,
                                 &store,          &store_hosted,

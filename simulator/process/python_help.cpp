@@ -57,6 +57,7 @@ const char* python_help_for(FindingKind kind) {
     case FindingKind::rank_failed:
     case FindingKind::label_mismatch:
     case FindingKind::invalid_argument:
+    case FindingKind::nondeterminism:
       break;
   }
   return nullptr;

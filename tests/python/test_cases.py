@@ -63,5 +63,5 @@ def test_the_readme_shows_the_real_report(simulate, tmp_path):
 @pytest.mark.parametrize("page", FINDING_PAGES, ids=lambda page: page.stem)
 def test_the_example_on_a_findings_page_gives_that_finding(simulate, page):
     example = re.search(r"```python\n(.*?)```", page.read_text(), re.DOTALL).group(1)
-    run = simulate(example)
+    run = simulate(example, options=["--run-twice"] if page.stem == "nondeterminism" else [])
     assert [error["kind"] for error in run.errors[:1]] == [page.stem], run.output

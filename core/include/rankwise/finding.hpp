@@ -32,15 +32,16 @@ enum class FindingKind : std::uint8_t {
   write_in_flight,
   overlapping_buffers,
   invalid_argument,
+  nondeterminism,
 };
 
 namespace detail {
-inline constexpr std::array<std::string_view, 19> finding_kind_names{
+inline constexpr std::array<std::string_view, 20> finding_kind_names{
     "deadlock",           "missing-rank",        "rank-failed",        "op-mismatch",
     "count-mismatch",     "dtype-mismatch",      "shape-mismatch",     "root-mismatch",
     "reduce-op-mismatch", "label-mismatch",      "group-mismatch",     "device-mismatch",
     "unmatched-p2p",      "never-waited",        "uninitialized-data", "read-before-wait",
-    "write-in-flight",    "overlapping-buffers", "invalid-argument"};
+    "write-in-flight",    "overlapping-buffers", "invalid-argument",   "nondeterminism"};
 }  // namespace detail
 
 /// The name used in reports, such as "count-mismatch".
