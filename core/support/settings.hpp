@@ -48,6 +48,12 @@ inline constexpr Setting timeout{"RANKWISE_TIMEOUT", "10m",
                                  "How long a wait lasts before the communicator is aborted."};
 inline constexpr Setting checks{"RANKWISE_CHECKS", "1",
                                 "0 stops ranks from comparing each call before data moves."};
+inline constexpr Setting record_dir{
+    "RANKWISE_RECORD_DIR", "",
+    "A folder in which each rank keeps the record of its recent calls, for `rankwise replay`."};
+inline constexpr Setting record_calls{
+    "RANKWISE_RECORD_CALLS", "4096",
+    "How many calls a rank's record holds. 0 turns the recorder off, and the watchdog with it."};
 inline constexpr Setting compose{
     "RANKWISE_COMPOSE", "0", "1 builds every collective from send and recv, even a native one."};
 inline constexpr Setting reproducible{
@@ -88,6 +94,7 @@ inline constexpr std::array all{&backend,        &plugin_path,
                                 &devices,        &network_interface,
                                 &token,          &connect_timeout,
                                 &timeout,        &checks,
+                                &record_dir,     &record_calls,
                                 &compose,        &reproducible,
                                 &nccl_share_gpu, &standin_nccl_version,
                                 &standin_memory, &standin_fail_init,

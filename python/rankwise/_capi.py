@@ -154,6 +154,8 @@ class Config(ctypes.Structure):
         ("site", Site),
         ("name", c_char_p),
         ("world_ranks", POINTER(c_int32)),
+        ("job_id", c_uint64),
+        ("job_size", c_int32),
     )
 
 

@@ -71,4 +71,10 @@ inline std::vector<Communicator> open(const Config& config, int default_ranks, S
   return detail::open(config, RW_ALL_DEVICES, site);
 }
 
+/// Writes the record of recent calls of each of this process's ranks into `folder`, by default
+/// RANKWISE_RECORD_DIR, for `rankwise replay`. Any thread may call it, also while others hang.
+inline void save_records(const std::string& folder = {}) {
+  detail::check(rw_save_records(folder.c_str()));
+}
+
 }  // namespace rankwise

@@ -91,6 +91,8 @@ typedef struct rw_config {
   /* For a framework that opens each of its groups as a job of its own, one rank a process. */
   const char* name;           /* what findings call the group; "world" by default */
   const int32_t* world_ranks; /* the `process_count` ranks that findings and errors show */
+  uint64_t job_id;  /* random, and shared by all the groups, so that their records are one job's */
+  int32_t job_size; /* how many ranks that job has; read only if `job_id` is set */
 } rw_config;
 
 /* Joins the job, blocking until every process has. A rank is a device: this process's ranks follow
@@ -123,6 +125,11 @@ typedef struct rw_counters {
 } rw_counters;
 
 RW_EXPORT void rw_comm_counters(const rw_comm* comm, rw_counters* counters);
+
+/* Writes the record of recent calls of each of this process's ranks into `folder`, for `rankwise
+ * replay`. NULL stands for RANKWISE_RECORD_DIR. Any thread may call it, also while others hang, but
+ * no signal handler. The ranks of the latest job are saved even after they have been closed. */
+RW_CHECKED rw_error* rw_save_records(const char* folder);
 
 /* ---- Operations ---- */
 
