@@ -46,6 +46,9 @@ inline constexpr Setting connect_timeout{"RANKWISE_CONNECT_TIMEOUT", "60s",
                                          "How long opening waits for the other processes."};
 inline constexpr Setting timeout{"RANKWISE_TIMEOUT", "10m",
                                  "How long a wait lasts before the communicator is aborted."};
+inline constexpr Setting watchdog{
+    "RANKWISE_WATCHDOG", "5s",
+    "How long a call is pending before the ranks look into why. 0 turns the watchdog off."};
 inline constexpr Setting checks{"RANKWISE_CHECKS", "1",
                                 "0 stops ranks from comparing each call before data moves."};
 inline constexpr Setting record_dir{
@@ -89,16 +92,27 @@ inline constexpr Setting fork_server{"RANKWISE_FORK_SERVER", "",
 inline constexpr Setting sim_filling{"RANKWISE_SIM_FILLING", "",
                                      "What fresh memory holds instead of a mark."};
 
-inline constexpr std::array all{&backend,        &plugin_path,
-                                &store,          &store_hosted,
-                                &devices,        &network_interface,
-                                &token,          &connect_timeout,
-                                &timeout,        &checks,
-                                &record_dir,     &record_calls,
-                                &compose,        &reproducible,
-                                &nccl_share_gpu, &standin_nccl_version,
-                                &standin_memory, &standin_fail_init,
-                                &debug,          &sim_socket};
+inline constexpr std::array all{&backend,
+                                &plugin_path,
+                                &store,
+                                &store_hosted,
+                                &devices,
+                                &network_interface,
+                                &token,
+                                &connect_timeout,
+                                &timeout,
+                                &watchdog,
+                                &checks,
+                                &record_dir,
+                                &record_calls,
+                                &compose,
+                                &reproducible,
+                                &nccl_share_gpu,
+                                &standin_nccl_version,
+                                &standin_memory,
+                                &standin_fail_init,
+                                &debug,
+                                &sim_socket};
 
 }  // namespace settings
 }  // namespace rw

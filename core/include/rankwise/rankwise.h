@@ -157,6 +157,12 @@ RW_CHECKED rw_error* rw_work_wait(rw_work* work, rw_site site);
 /* Waits for at most `timeout_ns`, which is 0 to test. Running out of time is no error. */
 RW_CHECKED rw_error* rw_work_wait_for(rw_work* work, int64_t timeout_ns, int* ended, rw_site site);
 
+/* rw_work_wait in steps of about 0.1 s, for a language that handles signals in between. Call it
+ * until it sets `*ended`, and make no other call meanwhile unless you give the work up: unlike
+ * rw_work_wait_for, it counts as blocking when a deadlock is proved. A positive `timeout_ns`
+ * replaces the communicator's timeout, and runs from the first step. */
+RW_CHECKED rw_error* rw_work_wait_step(rw_work* work, int64_t timeout_ns, int* ended, rw_site site);
+
 /* Waits for any one of `works`, skipping NULL entries. Sets `*index` also when it returns that
  * work's error. */
 RW_CHECKED rw_error* rw_work_wait_any(rw_work* const* works, size_t count, size_t* index,
