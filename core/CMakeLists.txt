@@ -23,7 +23,7 @@ add_library(rankwise SHARED
   dispatch/array.cpp dispatch/batch.cpp dispatch/collectives.cpp dispatch/comm.cpp
   dispatch/lanes.cpp dispatch/open.cpp dispatch/operation.cpp dispatch/progress.cpp
   dispatch/round.cpp dispatch/signatures.cpp dispatch/transport.cpp dispatch/validate.cpp
-  dispatch/work.cpp
+  dispatch/shrink.cpp dispatch/work.cpp
   helpers/broadcast_new.cpp helpers/fetch_rows.cpp helpers/gathers.cpp helpers/groups.cpp
   helpers/helper.cpp helpers/numbers.cpp
   loader/backend.cpp loader/search.cpp loader/services.cpp

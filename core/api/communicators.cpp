@@ -1,5 +1,6 @@
 // The C API: opening, closing and asking about communicators.
 #include "dispatch/open.hpp"
+#include "dispatch/shrink.hpp"
 #include "dispatch/validate.hpp"
 #include "rankwise/store.hpp"
 
@@ -73,6 +74,19 @@ void rw_comm_close(rw_comm* comm) { const Comm::Handle closing(static_cast<Comm*
 
 void rw_comm_abort(rw_comm* comm) {
   if (comm != nullptr) static_cast<Comm*>(comm)->abort();
+}
+
+rw_error* rw_comm_shrink(rw_comm* const* comms, size_t count, rw_comm** shrunk, rw_site site) {
+  return guarded([&] {
+    std::vector<Comm*> old;
+    old.reserve(count);
+    for (size_t i = 0; i < count; ++i) {
+      require(comms, "list of communicators");
+      require(shrunk, "place for the communicators");
+      old.push_back(static_cast<Comm*>(&require(comms[i], "communicator")));
+    }
+    for (Comm::Handle& comm : shrink(old, site)) *shrunk++ = comm.release();
+  });
 }
 
 int32_t rw_comm_rank(const rw_comm* comm) { return comm == nullptr ? -1 : unwrap(comm)->rank(); }

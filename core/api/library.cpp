@@ -58,6 +58,11 @@ const char* rw_error_finding_kind(const rw_error* error) {
   return error == nullptr ? nullptr : null_if_empty(error->finding_kind);
 }
 
+const int32_t* rw_error_lost_ranks(const rw_error* error, size_t* count) {
+  if (count != nullptr) *count = error == nullptr ? 0 : error->lost_ranks.size();
+  return error == nullptr ? nullptr : error->lost_ranks.data();
+}
+
 const char* rw_error_finding_json(const rw_error* error) {
   return error == nullptr ? nullptr : null_if_empty(error->finding_json);
 }

@@ -58,7 +58,8 @@ void Comm::connect() {
   if (seat_.store) {
     auto store = with_prefix(seat_.store, fmt::format("group/{:x}/", info.id));
     // A member that dies now never writes its keys, and only the parent hears of the death.
-    if (seat_.parent != nullptr) store = with_watch(store, [this] { throw_if_parent_failed(); });
+    if (seat_.parent != nullptr)
+      store = with_watch(store, [this] { throw_if_opening_is_futile(); });
     plugin_store_ = rankwise::detail::c_store(std::move(store));
     info.store = &plugin_store_;
   }
@@ -70,18 +71,20 @@ void Comm::connect() {
   try {
     transport_.open(info);
   } catch (const Failure&) {
-    throw_if_parent_failed();
+    throw_if_opening_is_futile();
     throw;
   }
   seat_.parent = nullptr;
+  seat_.outlives_parent = false;
   const bool maps =
       lanes_ && backend_.table.map_peers != nullptr && size() > 1 && !job().compose_all;
   if (maps) neighbourhood()->map();
   if (maps || backend_.table.progress != nullptr) start_polling(shared_from_this());
 }
 
-void Comm::throw_if_parent_failed() const {
-  if (seat_.parent != nullptr) seat_.parent->throw_if_failed();
+void Comm::throw_if_opening_is_futile() const {
+  transport_.throw_if_failed();
+  if (seat_.parent != nullptr && !seat_.outlives_parent) seat_.parent->throw_if_failed();
 }
 
 void Comm::close() {
@@ -100,8 +103,8 @@ void Comm::close() {
 
 void Comm::require_own_process() const {
   if (!inherited()) return;
-  fail(RW_ERROR_INVALID_ARGUMENT,
-       "this communicator belongs to the process that forked this one; use it there only");
+  rw::fail(RW_ERROR_INVALID_ARGUMENT,
+           "this communicator belongs to the process that forked this one; use it there only");
 }
 
 void Comm::start(Operation& operation) {
@@ -112,7 +115,8 @@ void Comm::start(Operation& operation) {
     op.sequence = (op.kind == RW_OP_SEND ? sends_ : recvs_)[op.peer]++;
     ++counters_.sends_and_recvs;
   } else {
-    op.sequence = collectives_++;
+    op.sequence = collectives_issued();
+    collectives_.store(op.sequence + 1, std::memory_order_relaxed);
     ++counters_.collectives;
   }
   counters_.input_bytes += size_in_bytes(op.input);
@@ -134,6 +138,11 @@ bool Comm::idle() const { return lanes_->idle(); }
 void Comm::abort() {
   if (inherited()) return;
   transport_.fail({RW_ERROR_ABORTED, "the communicator was aborted; open a new one to go on"});
+}
+
+void Comm::begin_shrinking() {
+  has_shrunk_ = true;
+  transport_.fail({RW_ERROR_ABORTED, "the communicator was shrunk; use the one that came of it"});
 }
 
 void Comm::keep_unseen(const Failure& failure) {

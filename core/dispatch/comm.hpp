@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/group.hpp"
+#include "control/peers.hpp"
 #include "dispatch/batch_numbers.hpp"
 #include "dispatch/transport.hpp"
 #include "rankwise/rankwise.h"
@@ -46,10 +47,13 @@ struct Seat {
   int device = 0;
   const Transport* parent = nullptr;  // only until the group is connected
   rw_site site{};
+  bool outlives_parent = false;  // as a shrunk group does
 };
 
 /// A communicator. Its user's handle keeps it alive until `close`, and so does pending work.
-class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
+class Comm final : public rw_comm,
+                   public control::Member,
+                   public std::enable_shared_from_this<Comm> {
  public:
   struct Closer {
     void operator()(Comm* comm) const { comm->close(); }
@@ -65,8 +69,8 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
   [[nodiscard]] const Seat& seat() const { return seat_; }
   [[nodiscard]] const Job& job() const { return *seat_.job; }
   [[nodiscard]] const Backend& backend() const { return backend_; }
-  [[nodiscard]] const GroupIdentity& group() const { return seat_.group; }
-  [[nodiscard]] int rank() const { return seat_.rank; }
+  [[nodiscard]] const GroupIdentity& group() const override { return seat_.group; }
+  [[nodiscard]] int rank() const override { return seat_.rank; }
   [[nodiscard]] int size() const { return seat_.group.size; }
   [[nodiscard]] int device() const { return seat_.device; }
   [[nodiscard]] const rw_counters& counters() const { return counters_; }
@@ -91,6 +95,16 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
   [[nodiscard]] bool idle() const;
 
   void abort();
+  void fail(const Failure& cause) override { transport_.fail(cause); }
+  [[nodiscard]] std::uint64_t collectives_issued() const override {
+    return collectives_.load(std::memory_order_relaxed);
+  }
+
+  /// For the thread that opens it: throws if it has failed meanwhile, or its parent has.
+  void throw_if_opening_is_futile() const;
+
+  void begin_shrinking();
+  [[nodiscard]] bool has_shrunk() const { return has_shrunk_; }
 
   /// Leaves what opening took out of the counters.
   void start_counting() { counters_ = {}; }
@@ -104,14 +118,13 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
 
  private:
   void connect();
-  void throw_if_parent_failed() const;
   void close();
 
   // What every call uses comes first, so that it takes few cache lines.
   const Backend& backend_;
   unsigned generation_;
   std::atomic<bool> has_unseen_ = false;
-  std::uint64_t collectives_ = 0;
+  std::atomic<std::uint64_t> collectives_ = 0;  // only the submitting thread writes it
   BatchNumbers batch_numbers_;
   rw_counters counters_{};
   Seat seat_;
@@ -121,6 +134,7 @@ class Comm : public rw_comm, public std::enable_shared_from_this<Comm> {
   rw_store plugin_store_{};
   std::unordered_map<int, std::uint64_t> sends_, recvs_;
   std::uint64_t children_ = 0;
+  bool has_shrunk_ = false;
   std::mutex unseen_mutex_;
   ErrorPtr unseen_;
 };

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <memory>
 
+#include "rankwise/rankwise.h"
 #include "support/failure.hpp"
 
 struct rw_error : rw::Failure {
@@ -48,20 +50,58 @@ T& require(T* pointer, const char* what) {
   return *pointer;
 }
 
-/// Reads a struct that begins with its size, from a caller of any version.
+/// Where a public struct ended when it was first released. No caller's is smaller.
 template <class Struct>
-const Struct& read_sized(const Struct* given, const char* name) {
-  const std::size_t size = require(given, name).struct_size;
-  if (size < sizeof(Struct)) {
-    fail(RW_ERROR_INVALID_ARGUMENT, "the {0} has a struct_size of {1}; set it to sizeof({0})", name,
-         size);
+inline constexpr std::size_t first_size = Struct::has_no_first_size;
+template <>
+inline constexpr std::size_t first_size<rw_op> = offsetof(rw_op, batch) + sizeof(std::uint64_t);
+template <>
+inline constexpr std::size_t first_size<rw_store> = offsetof(rw_store, release) + sizeof(void*);
+template <>
+inline constexpr std::size_t first_size<rw_config> = offsetof(rw_config, world_ranks) +
+                                                     sizeof(void*);
+
+/// A caller's struct that begins with its size, as this version lays it out. It refers to the
+/// caller's unless that is older, so it must not outlive the call.
+template <class Struct>
+class Sized {
+ public:
+  Sized(const Struct* given, const char* name) : read_(&require(given, name)) {
+    std::uint32_t size = 0;
+    std::memcpy(&size, given, sizeof size);
+    if (size != sizeof(Struct)) adapt(size, name);
   }
-  const auto* bytes = reinterpret_cast<const char*>(given);
-  if (std::any_of(bytes + sizeof(Struct), bytes + size, [](char byte) { return byte != 0; })) {
-    fail(RW_ERROR_UNSUPPORTED, "the {} sets a field of a newer Rankwise; upgrade the library",
-         name);
+  Sized(const Sized&) = delete;
+  Sized& operator=(const Sized&) = delete;
+
+  operator const Struct&() const { return *read_; }
+
+ private:
+  [[gnu::cold, gnu::noinline]] void adapt(std::size_t size, const char* name) {
+    if (size < first_size<Struct>) {
+      fail(RW_ERROR_INVALID_ARGUMENT, "the {0} has a struct_size of {1}; set it to sizeof({0})",
+           name, size);
+    }
+    const auto* bytes = reinterpret_cast<const char*>(read_);
+    const std::size_t known = std::min(size, sizeof(Struct));
+    if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; })) {
+      fail(RW_ERROR_UNSUPPORTED, "the {} sets a field of a newer Rankwise; upgrade the library",
+           name);
+    }
+    copy_ = {};
+    std::memcpy(&copy_, bytes, known);
+    copy_.struct_size = sizeof(Struct);
+    read_ = &copy_;
   }
-  return *given;
+
+  const Struct* read_;
+  Struct copy_;  // left unset for a caller of this version
+};
+
+/// Reads a struct from a caller of any version. Fields that the caller's lacks are zero.
+template <class Struct>
+Sized<Struct> read_sized(const Struct* given, const char* name) {
+  return {given, name};
 }
 
 }  // namespace rw

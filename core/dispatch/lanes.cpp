@@ -73,8 +73,7 @@ ErrorPtr Lanes::current_error_of(const rw_op& op) {
   Failure failure = current_failure();
   if (failure.status != RW_ERROR_MISMATCH) {
     comm_.transport().fail(failure);  // the ranks are no longer in step
-    failure = {failure.status, fmt::format("{} at {}: {}", Call(op).name(),
-                                           printable(describe(op.site)), failure.what())};
+    failure = as_error_of(op, comm_.transport().failure());
   }
   return std::make_unique<rw_error>(failure);
 }

@@ -36,14 +36,16 @@ std::size_t words_for(const T* first, std::uint64_t count) {
   const Comm& comm = *operation.comm;
   if (error.status != RW_ERROR_ABORTED || !comm.backend().direct()) return;
   const ErrorPtr cause(guarded([&] { comm.transport().throw_if_failed(); }));
-  if (!cause) return;
-  const rw_op& op = operation.op;
-  error = rw_error(
-      {cause->status, fmt::format("{} at {}: {}", op.name != nullptr ? op.name : op_name(op.kind),
-                                  printable(describe(op.site)), cause->what())});
+  if (cause) error = rw_error(as_error_of(operation.op, *cause));
 }
 
 }  // namespace
+
+Failure as_error_of(const rw_op& op, const Failure& cause) {
+  if (!cause.finding_kind.empty()) return cause;  // a finding lists the calls itself
+  return cause.reworded(fmt::format("{} at {}: {}", op.name != nullptr ? op.name : op_name(op.kind),
+                                    printable(describe(op.site)), cause.what()));
+}
 
 Operation::Operation(Comm& target, const rw_op& described)
     : op(validated(target, described)), comm(target.shared_from_this()) {

@@ -51,4 +51,7 @@ class OperationQueue {
   Operation* last_ = nullptr;
 };
 
+/// What a call reports when its group has failed with `cause`.
+Failure as_error_of(const rw_op& op, const Failure& cause);
+
 }  // namespace rw

@@ -15,10 +15,16 @@ void complete(rw_request* request, rw_error* error) noexcept { request->complete
 void peer_failed(rw_comm* owner, std::int32_t rank, const char* reason) noexcept {
   Comm& comm = *static_cast<Comm*>(owner);
   const bool is_member = rank >= 0 && rank < comm.size();
-  comm.transport().fail(
-      {RW_ERROR_PEER_LOST,
-       fmt::format("rank {} is gone: {}; its own output should say why",
-                   is_member ? comm.group().world_rank(rank) : rank, or_empty(reason))});
+  const int lost = is_member ? comm.group().world_rank(rank) : rank;
+  Failure failure(
+      RW_ERROR_PEER_LOST,
+      fmt::format("rank {} is gone: {}; its own output should say why", lost, or_empty(reason)));
+  if (is_member) failure.lost_ranks = {lost};
+  comm.transport().fail(failure);
+}
+
+rw_error* opening_error(rw_comm* owner) noexcept {
+  return guarded([&] { static_cast<Comm*>(owner)->throw_if_opening_is_futile(); });
 }
 
 void group_failed(rw_comm* owner, rw_error* error) noexcept {
@@ -46,7 +52,8 @@ const rw_services& services() {
                                      .peer_failed = peer_failed,
                                      .reduce = reduce,
                                      .log = log,
-                                     .group_failed = group_failed};
+                                     .group_failed = group_failed,
+                                     .opening_error = opening_error};
   return table;
 }
 

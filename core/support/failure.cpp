@@ -4,6 +4,12 @@
 
 namespace rw {
 
+Failure Failure::reworded(const std::string& message) const {
+  Failure copy = *this;
+  static_cast<std::runtime_error&>(copy) = std::runtime_error(message);
+  return copy;
+}
+
 Failure current_failure() {
   try {
     throw;

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "rankwise/types.h"
 
@@ -15,9 +16,13 @@ class Failure : public std::runtime_error {
  public:
   Failure(rw_status code, const std::string& message) : std::runtime_error(message), status(code) {}
 
+  /// The same failure in other words.
+  [[nodiscard]] Failure reworded(const std::string& message) const;
+
   rw_status status;
   std::string finding_kind;  // empty unless it carries a finding
   std::string finding_json;
+  std::vector<std::int32_t> lost_ranks;  // of the job, whose death led to it
 };
 
 template <class... Args>

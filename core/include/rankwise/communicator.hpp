@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -82,6 +83,15 @@ class Communicator : public detail::Operations<Communicator> {
   /// Fails pending and later calls. Safe from any thread.
   void abort() { rw_comm_abort(c_handle()); }
 
+  /// Aborts this group and opens one of the members that call this too; see `rw_comm_shrink`. A
+  /// thread that drives several ranks of the group calls `shrink_all`.
+  [[nodiscard]] Communicator shrink(Site site = Site::here()) {
+    rw_comm* const old = c_handle();
+    rw_comm* shrunk = nullptr;
+    detail::check(rw_comm_shrink(&old, 1, &shrunk, site));
+    return Communicator(shrunk);
+  }
+
   [[nodiscard]] rw_comm* c_handle() const { return handle_.get(); }
 
  private:
@@ -130,6 +140,17 @@ class Communicator : public detail::Operations<Communicator> {
 
   std::unique_ptr<rw_comm, detail::Releaser<rw_comm_close>> handle_;
 };
+
+/// `Communicator::shrink` for the ranks of one group that this thread drives, in their order.
+[[nodiscard]] inline std::vector<Communicator> shrink_all(std::span<Communicator> comms,
+                                                          Site site = Site::here()) {
+  std::vector<rw_comm*> old;
+  old.reserve(comms.size());
+  for (const Communicator& comm : comms) old.push_back(comm.c_handle());
+  std::vector<rw_comm*> shrunk(old.size());
+  detail::check(rw_comm_shrink(old.data(), old.size(), shrunk.data(), site));
+  return std::vector<Communicator>(shrunk.begin(), shrunk.end());
+}
 
 template <>
 inline Communicator detail::take<Communicator>(rw_work* work, std::size_t index, Site site) {

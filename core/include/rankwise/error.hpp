@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "rankwise/finding.hpp"
 #include "rankwise/rankwise.h"
@@ -44,6 +45,13 @@ class RW_EXPORT Error : public std::runtime_error {
   [[nodiscard]] std::string_view finding_json() const {
     const char* json = rw_error_finding_json(error_.get());
     return json == nullptr ? "" : json;
+  }
+
+  /// The ranks of the job whose death is known to have led to this; see `rw_error_lost_ranks`.
+  [[nodiscard]] std::vector<int> lost_ranks() const {
+    std::size_t count = 0;
+    const std::int32_t* first = rw_error_lost_ranks(error_.get(), &count);
+    return {first, first + count};
   }
 
  private:

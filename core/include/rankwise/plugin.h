@@ -54,6 +54,10 @@ typedef struct rw_services {
 
   /* Like `peer_failed`, for a failure that no one member is known to have caused. Takes `error`. */
   void (*group_failed)(rw_comm* owner, rw_error* error);
+
+  /* For `open` and `map_peers` to poll while they wait for other members: an error once the core
+   * has given up on the group, as it does when a member dies, and else NULL. */
+  rw_error* (*opening_error)(rw_comm* owner);
 } rw_services;
 
 /* Valid during `open` only, except for `store` and `owner`, which last until `close` returns. */
@@ -191,6 +195,12 @@ typedef struct rw_plugin {
    * Where the reason is not this rank's own memory, every member must give the same answer. It also
    * sees helpers, and may overlap any other entry. */
   rw_error* (*vet)(rw_group* group, const rw_op* op);
+
+  /* For a plugin with `join`, to let its groups shrink. `groups` are the caller's `count` ranks of
+   * one group, already aborted. Blocks until every other member has called it or is given up on,
+   * and then sets `survives[r]` to 1 for each member r that goes on, alike on all of them. The core
+   * then calls `open` for their new group, with the old one as its parent. */
+  rw_error* (*survivors)(rw_group* const* groups, size_t count, uint8_t* survives, rw_site site);
 } rw_plugin;
 
 /* The one symbol that a plugin exports. The table lasts until the process ends. */

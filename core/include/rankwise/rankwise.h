@@ -67,6 +67,11 @@ RW_EXPORT const char* rw_error_message(const rw_error* error);
 RW_EXPORT const char* rw_error_finding_kind(const rw_error* error);
 RW_EXPORT const char* rw_error_finding_json(const rw_error* error);
 
+/* The ranks of the job whose death is known to have led to the error, in the order in which this
+ * rank learnt of them. They last as long as the error. More may have died: rw_comm_shrink() is what
+ * makes ranks agree. */
+RW_EXPORT const int32_t* rw_error_lost_ranks(const rw_error* error, size_t* count);
+
 /* ---- Communicators ---- */
 
 enum { RW_ALL_DEVICES = -1, RW_MAX_LOCAL_RANKS = 256 };
@@ -106,6 +111,15 @@ RW_EXPORT void rw_comm_close(rw_comm* comm);
 
 /* Fails pending and later calls, here and, as they notice, on the other ranks. */
 RW_EXPORT void rw_comm_abort(rw_comm* comm);
+
+/* Aborts a group and opens one of the members that call this too, in their old order. It blocks
+ * until each of the others has called it, died, closed its communicator or let the timeout pass.
+ * All who succeed get the same members, and a rank that was left out gets RW_ERROR_ABORTED.
+ *
+ * `comms` are the `count` ranks of the group that this thread drives, and `shrunk` gets one for
+ * each. A communicator can be shrunk once, and must still be closed. */
+RW_CHECKED rw_error* rw_comm_shrink(rw_comm* const* comms, size_t count, rw_comm** shrunk,
+                                    rw_site site);
 
 RW_EXPORT int32_t rw_comm_rank(const rw_comm* comm);
 RW_EXPORT int32_t rw_comm_size(const rw_comm* comm);

@@ -1,0 +1,79 @@
+#include "dispatch/shrink.hpp"
+
+#include <algorithm>
+
+#include "dispatch/validate.hpp"
+#include "support/hash.hpp"
+
+namespace rw {
+namespace {
+
+void require_shrinkable(std::span<Comm* const> comms) {
+  if (comms.empty()) invalid("shrink got no communicator; pass this process's ranks of one group");
+  for (Comm* const& comm : comms) {
+    comm->require_own_process();
+    if (comm->group().id != comms[0]->group().id) {
+      invalid("shrink got communicators of different groups; shrink each group on its own");
+    }
+    if (std::count(comms.begin(), comms.end(), comm) > 1) {
+      invalid("shrink got a communicator twice; pass each once");
+    }
+    if (comm->has_shrunk()) {
+      invalid("this communicator has been shrunk already; shrink the one that came of it");
+    }
+  }
+}
+
+// `survivors` are ranks of `old`, ascending.
+Seat seat_among(const Comm& old, const std::vector<int>& survivors, int attempt, rw_site site) {
+  Seat seat = old.seat();
+  seat.rank = static_cast<int>(std::ranges::find(survivors, old.rank()) - survivors.begin());
+  seat.site = site;
+  GroupIdentity& group = seat.group;
+  group.id = hash_of(group.id, std::int64_t{-1}, attempt);
+  if (!group.name.ends_with(", shrunk")) group.name += ", shrunk";
+  group.size = static_cast<int>(survivors.size());
+  group.world_ranks.clear();
+  for (const int survivor : survivors) {
+    group.world_ranks.push_back(old.group().world_rank(survivor));
+    group.id = hash_of(group.id, survivor);
+  }
+  return seat;
+}
+
+std::vector<Comm::Handle> shrink_through_plugin(std::span<Comm* const> comms, rw_site site) {
+  std::vector<rw_group*> groups;
+  for (const Comm* comm : comms) groups.push_back(comm->transport().group());
+  std::vector<std::uint8_t> survives(static_cast<std::size_t>(comms[0]->size()));
+  check(comms[0]->backend().table.survivors(groups.data(), groups.size(), survives.data(), site));
+  std::vector<int> survivors;
+  for (int rank = 0; rank < comms[0]->size(); ++rank) {
+    if (survives[static_cast<std::size_t>(rank)] != 0) survivors.push_back(rank);
+  }
+  std::vector<Seat> seats;
+  for (const Comm* comm : comms) {
+    if (survives[static_cast<std::size_t>(comm->rank())] == 0) {
+      fail(RW_ERROR_ABORTED, "the other ranks have gone on without rank {}; end this process",
+           comm->group().world_rank(comm->rank()));
+    }
+    seats.push_back(seat_among(*comm, survivors, 0, site));
+    seats.back().parent = &comm->transport();
+    seats.back().outlives_parent = true;
+  }
+  return Comm::open(std::move(seats));
+}
+
+}  // namespace
+
+std::vector<Comm::Handle> shrink(std::span<Comm* const> comms, rw_site site) {
+  require_shrinkable(comms);
+  const Backend& backend = comms[0]->backend();
+  if (backend.table.survivors == nullptr) {
+    fail(RW_ERROR_UNSUPPORTED, "the {} plugin cannot say who survives, so it cannot shrink",
+         backend.name);
+  }
+  for (Comm* comm : comms) comm->begin_shrinking();
+  return shrink_through_plugin(comms, site);
+}
+
+}  // namespace rw
