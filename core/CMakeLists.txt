@@ -9,6 +9,7 @@ rankwise_internal(rankwise_support
 rankwise_internal(rankwise_analysis
   SOURCES analysis/call.cpp analysis/digest.cpp analysis/finding_json.cpp analysis/findings.cpp
           analysis/matching.cpp analysis/wait_graph.cpp
+          analysis/crossing.cpp analysis/stalls.cpp
   LINKS rankwise_support nlohmann_json::nlohmann_json)
 
 add_subdirectory(kernels)

@@ -8,7 +8,7 @@ set_source_files_properties(heap/interpose.cpp rank/scan.cpp PROPERTIES
   COMPILE_OPTIONS -O3)
 
 rankwise_internal(rankwise_sim_engine
-  SOURCES engine/crossings.cpp engine/data.cpp engine/engine.cpp engine/groups.cpp engine/hang_graph.cpp engine/hangs.cpp
+  SOURCES engine/data.cpp engine/engine.cpp engine/groups.cpp engine/hang_graph.cpp engine/hangs.cpp
           engine/hazards.cpp engine/ledger.cpp engine/model.cpp engine/operations.cpp
           engine/direct.cpp engine/waits.cpp
   LINKS rankwise_kernels rankwise_sim_rank Boost::headers)

@@ -2,69 +2,39 @@
 
 #include <numeric>
 
-#include "analysis/matching.hpp"
-#include "engine/crossings.hpp"
+#include "analysis/stalls.hpp"
 
 namespace rw::sim {
 namespace {
 
 std::vector<int> sorted(const std::set<int>& ranks) { return {ranks.begin(), ranks.end()}; }
 
-Finding::Call call_row(const Op& op, const std::string& state = {}) {
-  Finding::Call line = row(op.world_rank, op.call);
-  const Group* group = op.meeting != nullptr ? op.meeting->group : nullptr;
-  const auto add = [&](const char* joint, const std::string& text) {
-    if (!text.empty()) line.detail += (line.detail.empty() ? "" : joint) + text;
-  };
-  if (group != nullptr && is_transfer(op.call.kind)) {
-    add(", ", fmt::format("{} rank {}", op.call.kind == RW_OP_SEND ? "to" : "from",
-                          group->identity.world_rank(op.call.peer)));
+Stall stall_of(const Meeting& meeting) {
+  const Group& group = *meeting.group;
+  Stall stall{&group.identity, &group.history, &group.crossing};
+  for (std::size_t place = 0; place < meeting.ops.size(); ++place) {
+    const Member& member = group.member(meeting.rank_at(place));
+    const Process& process = *member.process;
+    Stall::Party& party = stall.parties.emplace_back();
+    party.rank = group.identity.world_rank(meeting.rank_at(place));
+    party.process = static_cast<std::uint64_t>(process.index);
+    if (const OpPtr& op = meeting.ops[place]) {
+      party.call = &op->call;
+      const auto ahead = std::find_if(op->after.begin(), op->after.end(),
+                                      [](const OpPtr& earlier) { return !earlier->ended; });
+      if (ahead != op->after.end()) party.behind = &(*ahead)->call;
+    } else if (member.closed || process.ended) {
+      party.gone = last_seen(process, process.ended ? "ended" : "left the group");
+    }
   }
-  if (group != nullptr && group->identity.name != "world") {
-    add(", ", fmt::format("group \"{}\"", group->identity.name));
-  }
-  add(": ", state);
-  return line;
-}
-
-std::vector<Finding::Call> issued_rows(const Meeting& meeting) {
-  std::vector<Finding::Call> rows;
-  for (const OpPtr& op : meeting.ops) {
-    if (op) rows.push_back(call_row(*op));
-  }
-  return rows;
+  return stall;
 }
 
 std::optional<Finding> explain_absence(const Meeting& meeting) {
-  const Group& group = *meeting.group;
-  std::vector<Finding::Call> rows = issued_rows(meeting);
-  std::set<int> gone;
-  for (std::size_t place = 0; place < meeting.ops.size(); ++place) {
-    const Member& member = group.member(meeting.rank_at(place));
-    if (meeting.ops[place] || !(member.closed || member.process->ended)) continue;
-    const int rank = group.identity.world_rank(meeting.rank_at(place));
-    gone.insert(rank);
-    rows.push_back(last_seen(*member.process, member.process->ended ? "ended" : "left the group"));
-    rows.back().ranks = {rank};
-  }
-  if (gone.empty()) return std::nullopt;
-
-  const Call& call = meeting.first().call;
-  const FindingKind kind =
-      meeting.is_transfer ? FindingKind::unmatched_p2p : FindingKind::missing_rank;
-  Finding finding =
-      make_finding(kind,
-                   meeting.is_transfer
-                       ? fmt::format("a {} has no matching {} in group \"{}\"", call.name(),
-                                     call.kind == RW_OP_SEND ? "recv" : "send", group.identity.name)
-                       : fmt::format("{} never {} {}", describe_ranks(sorted(gone)),
-                                     gone.size() == 1 ? "reaches" : "reach",
-                                     describe_collective(group.identity, call)),
-                   std::move(rows));
-  finding.agreed = group.history.calls(group.identity);
-  if (!meeting.is_transfer) show_crossing(group, finding);
-  finding.notes.push_back(meeting.first().eager ? "UCX would buffer the message and then lose it"
-                                                : hang_note(group.model, kind));
+  std::optional<Finding> finding = explain_absence(stall_of(meeting));
+  if (!finding) return std::nullopt;
+  finding->notes.push_back(meeting.first().eager ? "UCX would buffer the message and then lose it"
+                                                 : hang_note(meeting.group->model, finding->kind));
   return finding;
 }
 
@@ -92,84 +62,41 @@ std::optional<Finding> explain_failed_join(const std::vector<Process>& processes
 }
 
 Finding explain_disagreement(const Meeting& meeting) {
-  Finding finding =
-      make_finding(FindingKind::deadlock,
-                   describe_collective(meeting.group->identity, meeting.first().call) +
-                       " never ends, because the ranks' calls do not match",
-                   issued_rows(meeting));
+  const Stall stall = stall_of(meeting);
+  Finding finding = make_finding(
+      FindingKind::deadlock, stall.subject() + " never ends, because the ranks' calls do not match",
+      stall.issued_rows());
   finding.help = "fix the mismatch";
   return finding;
 }
 
-// Adds the meeting's calls, each with what it waits for. True if a thread waits for its own
-// process.
-bool add_cycle_rows(const Meeting& meeting, std::vector<Finding::Call>& rows) {
-  const Group& group = *meeting.group;
-  std::set<int> late;
-  std::set<const Process*> absent;
-  for (std::size_t place = 0; place < meeting.ops.size(); ++place) {
-    const OpPtr& op = meeting.ops[place];
-    if (!op || op->blockers > 0) late.insert(group.identity.world_rank(meeting.rank_at(place)));
-    if (!op) absent.insert(group.member(meeting.rank_at(place)).process);
-  }
-  const std::string waits = "waits for " + describe_ranks(sorted(late));
-  bool waits_for_itself = false;
-  for (const OpPtr& op : meeting.ops) {
-    if (!op) continue;
-    waits_for_itself = waits_for_itself || absent.contains(op->process);
-    const auto ahead = std::find_if(op->after.begin(), op->after.end(),
-                                    [](const OpPtr& earlier) { return !earlier->ended; });
-    rows.push_back(call_row(*op, ahead == op->after.end()
-                                     ? waits
-                                     : fmt::format("queued behind {} at {}", (*ahead)->call.name(),
-                                                   describe((*ahead)->call.site))));
-  }
-  return waits_for_itself;
-}
-
 Finding explain_cycle(const HangGraph::Cycle& cycle, const HangGraph& graph) {
-  std::vector<Finding::Call> rows;
-  bool waits_for_itself = false;
-  for (const Meeting* meeting : cycle.meetings) {
-    waits_for_itself = add_cycle_rows(*meeting, rows) || waits_for_itself;
-  }
-  for (const Thread* thread : cycle.joining) rows.push_back(joining_row(*thread->process));
-  std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.ranks < b.ranks; });
-  Finding finding = make_finding(FindingKind::deadlock, {}, std::move(rows));
-  finding.message =
-      describe_ranks(finding.ranks) +
-      (finding.ranks.size() == 1 ? " waits for its own process" : " wait for each other");
+  std::vector<Stall> stalls;
+  for (const Meeting* meeting : cycle.meetings) stalls.push_back(stall_of(*meeting));
+  std::vector<Finding::Call> joining;
+  for (const Thread* thread : cycle.joining) joining.push_back(joining_row(*thread->process));
+  Finding finding = explain_cycle(stalls, std::move(joining));
   if (!cycle.meetings.empty()) {
     const Group& group = *cycle.meetings.front()->group;
-    finding.agreed = group.history.calls(group.identity);
     const auto is_transfer = [](const Meeting* meeting) { return meeting->is_transfer; };
     if (rules_of(group.model).on_gpu ||
         std::any_of(cycle.meetings.begin(), cycle.meetings.end(), is_transfer)) {
       finding.notes.push_back(hang_note(group.model, FindingKind::deadlock));
     }
   }
-  std::set<int> others;
+  std::vector<int> blocked;
   for (const Thread* thread : graph.stuck_threads()) {
-    const int rank =
-        thread->awaited.empty() ? thread->process->first_rank : thread->awaited[0]->world_rank;
-    if (!std::binary_search(finding.ranks.begin(), finding.ranks.end(), rank)) others.insert(rank);
+    blocked.push_back(thread->awaited.empty() ? thread->process->first_rank
+                                              : thread->awaited[0]->world_rank);
   }
-  if (!others.empty()) finding.notes.push_back("also blocked: " + describe_ranks(sorted(others)));
-  if (waits_for_itself) {
-    finding.help =
-        "a thread blocks on a call whose other side it has yet to make; put the calls of "
-        "all its ranks in one Batch";
-  }
+  note_also_blocked(finding, std::move(blocked));
   return finding;
 }
 
 }  // namespace
 
 Finding::Call last_seen(const Process& process, const char* state) {
-  Finding::Call line =
-      row(0, state, process.last_site,
-          process.last_call == nullptr ? "before its first call"
-                                       : fmt::format("after this {}", process.last_call));
+  Finding::Call line = rw::last_seen(0, state, process.last_call, process.last_site);
   line.ranks.resize(static_cast<std::size_t>(process.rank_count));
   std::iota(line.ranks.begin(), line.ranks.end(), process.first_rank);
   return line;
@@ -212,7 +139,9 @@ std::vector<Finding::Call> whereabouts(const std::vector<Process>& processes) {
       const auto open = std::find_if(thread.awaited.begin(), thread.awaited.end(),
                                      [](const OpPtr& op) { return !op->ended; });
       if (open == thread.awaited.end()) continue;
-      rows.push_back(call_row(**open, thread.gives_up_at ? "polls" : "waits"));
+      const Op& op = **open;
+      rows.push_back(call_row(op.meeting != nullptr ? &op.meeting->group->identity : nullptr,
+                              op.world_rank, op.call, thread.gives_up_at ? "polls" : "waits"));
     }
     if (rows.size() == before)
       rows.push_back(last_seen(process, process.ended ? "ended" : "running"));

@@ -1,6 +1,5 @@
 // An operation's way from its issue, through its streams and its meeting, to its end.
 #include "analysis/matching.hpp"
-#include "engine/crossings.hpp"
 #include "engine/data.hpp"
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
@@ -111,7 +110,7 @@ std::optional<Finding> find_mismatch(const Meeting& meeting, std::vector<const C
                                      : compare_collective(group.identity, calls, group.history);
   if (finding) {
     Consequence consequence = consequence_of(group.model, finding->kind, calls);
-    if (!meeting.is_transfer) show_crossing(group, *finding);
+    if (!meeting.is_transfer) group.crossing.show(*finding);
     finding->notes.push_back(std::move(consequence.note));
     effect = consequence.effect;
   }
@@ -239,9 +238,13 @@ bool Engine::enter_meeting(const OpPtr& op) {
   Effect effect = Effect::completes;
   if (auto finding = surely_fits ? std::nullopt : find_mismatch(meeting, calls_, effect)) {
     report_mismatch(meeting, std::move(*finding), effect);
-  } else if (!meeting.is_transfer) {
+  } else if (!meeting.is_transfer && !meeting.ops.front()->call.bookkeeping) {
     group.history.record(meeting.ops.front()->call);
-    note_crossing(meeting);
+    if (surely_fits) {
+      group.crossing.note_same_line();
+    } else {
+      group.crossing.note(group.identity, calls_);
+    }
   }
   if (group.halted) meeting.fate = Meeting::Fate::halted;
   if (!meeting.is_transfer) group.matched_time = std::max(group.matched_time, meeting.issue_time);

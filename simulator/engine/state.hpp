@@ -10,6 +10,7 @@
 #include <set>
 #include <tuple>
 
+#include "analysis/crossing.hpp"
 #include "engine/messages.hpp"
 #include "engine/model.hpp"
 #include "support/hash.hpp"
@@ -129,9 +130,7 @@ struct Group {
   bool halted = false;
   bool sees_use = false;
   AgreedHistory history;
-  // The latest collective that fitted though ranks made it at different lines, while it is recent.
-  std::vector<Finding::Call> crossing;
-  std::size_t agreed_since_crossing = 0;
+  Crossing crossing;
   std::list<Meeting> meetings;  // not yet held, oldest first
 
   // Those that some rank has yet to issue.
