@@ -96,6 +96,12 @@ struct Call {
            (lists == other.lists || (lists && other.lists && *lists == *other.lists));
   }
 
+  /// The buffer that `count`, `type` and `shape` are of.
+  static const rw_buffer& own_part(const rw_op& op) {
+    const bool is_output = op.kind == RW_OP_RECV || op.kind == RW_OP_BROADCAST || scatters(op.kind);
+    return is_output ? op.output : op.input;
+  }
+
  private:
   Call(const rw_op& op, const rw_buffer& part)
       : kind(op.kind),
@@ -111,11 +117,6 @@ struct Call {
     if (part.ndim > 0 || is_uneven(kind) || op.index_count > 0 || op.label != nullptr) {
       keep_lists(op, part);
     }
-  }
-
-  static const rw_buffer& own_part(const rw_op& op) {
-    const bool is_output = op.kind == RW_OP_RECV || op.kind == RW_OP_BROADCAST || scatters(op.kind);
-    return is_output ? op.output : op.input;
   }
 
   void keep_lists(const rw_op& op, const rw_buffer& part);

@@ -62,8 +62,10 @@ struct Event {
 /// A thread that blocked. One that waits for several ranks of its process shows in each.
 struct Wait {
   enum class Kind : std::uint8_t {
-    work,   // until every call of one of `batches` has ended
-    stream  // until all that is on `stream` of `member` has; without streams, all of `member`
+    work,    // until every call of one of `batches` has ended
+    stream,  // until all that is on `stream` of `member` has; without streams, all of `member`
+    start    // inside a direct plugin, starting the one of `batches`: at a first contact, until the
+             // peers have issued their side, or else just passing through
   };
   enum class State : std::uint8_t {
     blocked,
