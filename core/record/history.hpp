@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/group.hpp"
+#include "support/hash.hpp"
 
 namespace rw::record {
 
@@ -16,7 +17,14 @@ struct Traffic {
   std::int32_t peer = 0;  // as a rank of the group
   std::uint64_t sends = 0;
   std::uint64_t recvs = 0;
+  std::uint32_t send_tags = 0;  // the wrapping sum of `tag_digest` over all of them
+  std::uint32_t recv_tags = 0;
 };
+
+/// 0 for the tag 0.
+constexpr std::uint32_t tag_digest(std::uint32_t tag) {
+  return static_cast<std::uint32_t>(scramble(tag));
+}
 
 /// A rank's place in a group. It is kept outside the ring, so its counts are of the whole run.
 struct Member {
@@ -31,8 +39,9 @@ struct Member {
   std::uint64_t collectives = 0;  // issued, and so the `sequence` of the next
   std::vector<Traffic> traffic;   // by ascending peer, without those that have none
   bool closed = false;
-  rw_status failure = RW_OK;  // of its first call that failed
-  std::string failure_text;   // may be cut short, or empty
+  rw_status failure = RW_OK;    // of its first call that failed
+  std::int32_t lost_rank = -1;  // the first rank of the job that that failure names as lost
+  std::string failure_text;     // may be cut short, or empty
 };
 
 struct Event {
@@ -52,7 +61,7 @@ struct Event {
   bool abridged = false;
   rw_status failure = RW_OK;   // RW_ERROR_MISMATCH is the call's own; others are its group's end
   std::uint32_t member = 0;    // in `History::members`
-  std::uint32_t thread = 0;    // tells a process's threads apart
+  std::uint32_t thread = 0;    // the kernel's number for it
   std::uint64_t sequence = 0;  // as in rw_op; a group's opening barrier has one too
   std::uint64_t batch = 0;     // as in rw_op: unique in the process, across its ranks
   std::uint64_t stream = 0;    // 0 is the group's own
@@ -81,7 +90,7 @@ struct Wait {
   std::uint64_t stream = 0;
   std::vector<std::uint64_t> batches;
   std::uint64_t after = 0;  // the thread had issued no event of this index or above
-  /// Negative if the caller gave none. PyTorch's untimed waits give their group's.
+  /// Negative if the caller gave none, or takes a wait in steps, between which it is `expired`.
   std::int64_t timeout_ns = -1;
   rw_site site{};  // may be unknown, as it is from Python; the call's own then serves
 };
