@@ -11,16 +11,19 @@ rankwise_internal(rankwise_sim_engine
   SOURCES engine/data.cpp engine/engine.cpp engine/groups.cpp engine/hang_graph.cpp engine/hangs.cpp
           engine/hazards.cpp engine/ledger.cpp engine/model.cpp engine/operations.cpp
           engine/direct.cpp engine/waits.cpp
+          engine/buffering.cpp engine/choices.cpp engine/chooser.cpp
   LINKS rankwise_kernels rankwise_sim_rank Boost::headers)
 
+add_subdirectory(search)
+
 # The fiber host, and the report that both hosts give.
-add_library(rankwise_sim SHARED fiber/fiber.cpp fiber/host.cpp report.cpp)
+add_library(rankwise_sim SHARED fiber/fiber.cpp fiber/host.cpp fiber/run.cpp report.cpp)
 add_library(rankwise::sim ALIAS rankwise_sim)
 rankwise_configure(rankwise_sim)
 target_include_directories(rankwise_sim PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(rankwise_sim
   PUBLIC rankwise
-  PRIVATE rankwise_launch rankwise_sim_engine Boost::context)
+  PRIVATE rankwise_launch rankwise_sim_engine rankwise_sim_search Boost::context)
 target_link_options(rankwise_sim PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(rankwise_sim PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 

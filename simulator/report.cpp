@@ -6,6 +6,33 @@
 #include "analysis/findings.hpp"
 
 namespace rankwise::sim {
+namespace {
+
+std::string describe_search(const Report& report) {
+  const bool has_failed = report.verdict != Verdict::clean;
+  std::string text;
+  if (report.schedules > 0 && has_failed) {
+    text = fmt::format("explored: schedule {} of the {} search ends this way\n", report.schedules,
+                       to_string(report.strategy));
+  } else if (report.exhausted) {
+    text = fmt::format("explored: {}, and the program has no other\n",
+                       rw::counted(report.schedules, "schedule"));
+  } else if (report.schedules > 0) {
+    text = fmt::format("explored: {} of the {} search\n", rw::counted(report.schedules, "schedule"),
+                       to_string(report.strategy));
+  }
+  if (!report.choices.empty()) {
+    text += has_failed ? "it takes these choices of the backend:\n" : "the schedule's choices:\n";
+    text += rw::render_rows(report.choices);
+  } else if (has_failed && !report.schedule.empty()) {
+    text +=
+        "it takes no unusual choice: each test is true if it can be, and wait_any takes works "
+        "in their order\n";
+  }
+  return text;
+}
+
+}  // namespace
 
 std::string Report::text() const {
   constexpr std::size_t most_findings = 20;
@@ -28,6 +55,7 @@ std::string Report::text() const {
                   rw::counted(static_cast<std::uint64_t>(ranks), "rank"), to_string(model),
                   stopped_early ? "stopped after" : "up to", rw::counted(operations, "operation"));
   text += rw::render_rows(waiting);
+  text += describe_search(*this);
   for (const std::string& note : notes) text += "note: " + rw::printable(note) + '\n';
   if (!repeatable)
     text += "note: the clock cut a wait short, so another run may report otherwise\n";
@@ -47,6 +75,14 @@ std::string Report::json() const {
   report["repeatable"] = repeatable;
   report["operations"] = operations;
   report["stopped_early"] = stopped_early;
+  if (schedules > 0) {
+    report["search"] = {
+        {"strategy", to_string(strategy)}, {"schedules", schedules}, {"exhausted", exhausted}};
+  }
+  if (!schedule.empty()) {
+    report["schedule"] = schedule;
+    report["choices"] = rw::as_json(choices);
+  }
   report["findings"] = rw::Json::array();
   for (const Finding& finding : findings) report["findings"].push_back(rw::as_json(finding));
   report["waiting"] = rw::as_json(waiting);

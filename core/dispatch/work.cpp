@@ -38,6 +38,24 @@ void wait_in_plugin(const Backend& backend, std::span<Work* const> works,
   check(backend.table.wait(batches.data(), batches.size(), timeout_ns, site));
 }
 
+// A work before `ended` may have ended too, unseen. Only a simulator, which joins the job itself,
+// hides that until it is asked.
+[[gnu::noinline]] std::size_t ask_about_earlier(std::span<Work* const> works, std::size_t ended,
+                                                rw_site site) {
+  const Backend* backend = works[ended]->backend();
+  if (backend == nullptr || backend->table.join == nullptr || backend->table.wait == nullptr)
+    return ended;
+  const auto is_pending_there = [&](const Work* work) {
+    return work != nullptr && work->backend()->table.wait == backend->table.wait;
+  };
+  std::vector<Work*> asked;
+  std::ranges::copy_if(works.first(ended), std::back_inserter(asked), is_pending_there);
+  if (asked.empty()) return ended;
+  asked.push_back(works[ended]);
+  wait_in_plugin(*backend, asked, std::nullopt, site);
+  return first_ended(works).value_or(ended);
+}
+
 [[noreturn, gnu::cold, gnu::noinline]] void throw_copy(const Failure& failure) {
   throw Failure(failure);
 }
@@ -145,7 +163,8 @@ std::optional<std::size_t> Work::await_any(std::span<Work* const> works,
   for (const Work* work : works) {
     if (work != nullptr && work->inherited()) work->operations_.front().comm->require_own_process();
   }
-  if (const auto index = first_ended(works)) return index;
+  if (const auto index = first_ended(works))
+    return *index == 0 ? *index : ask_about_earlier(works, *index, site);
 
   Work* most_urgent = nullptr;
   const auto timeout_of = [](const Work* work) { return work->operations_[0].comm->job().timeout; };

@@ -1,6 +1,8 @@
 // The lives of processes and threads, and the end of a run.
 #include "engine/engine.hpp"
 
+#include "engine/buffering.hpp"
+#include "engine/chooser.hpp"
 #include "engine/hangs.hpp"
 
 namespace rw::sim {
@@ -89,6 +91,7 @@ void Engine::end_process(int process, const std::string& failure) {
 }
 
 bool Engine::has_hang(const MayRun& may_run) const {
+  if (chooser_ && !unweighed_buffering().empty()) return false;
   return !HangGraph(processes_, may_run).stuck_threads().empty();
 }
 
@@ -124,10 +127,11 @@ void Engine::record_leftovers() {
 Report Engine::finish(const MayRun& may_run, const std::string& limit) {
   record_leftovers();
   const HangGraph graph(processes_, may_run);
-  for (Finding& finding : explain_hangs(graph, processes_)) {
-    ledger_.record(std::move(finding), Ledger::end_of_time);
-  }
+  std::vector<Finding> hangs = explain_hangs(graph, processes_);
+  if (!ledger_.stopping()) note_buffering(hangs, processes_, may_run);
+  for (Finding& finding : hangs) ledger_.record(std::move(finding), Ledger::end_of_time);
   Report report = report_;
+  if (chooser_) report.choices = chooser_->words();
   report.model = strictest_model_.value_or(report.model);
   for (const std::uint64_t count : operations_of_rank_) {
     report.operations = std::max(report.operations, count);

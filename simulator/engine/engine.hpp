@@ -5,12 +5,15 @@
 #include <unordered_map>
 
 #include "engine/ledger.hpp"
+#include "engine/schedule.hpp"
 #include "engine/state.hpp"
 
 namespace rw::sim {
 
 using rankwise::sim::Options;
 using rankwise::sim::Report;
+
+class Chooser;
 
 /// The host's word on whether a process has a thread that is not blocked, in the engine or for
 /// good.
@@ -70,6 +73,15 @@ class Engine {
   [[nodiscard]] bool reached_stop_after() const { return report_.stopped_early; }
   [[nodiscard]] bool has_hang(const MayRun& may_run) const;
   [[nodiscard]] const std::vector<Process>& processes() const { return processes_; }
+
+  // choices.cpp
+  /// Lets `schedule` answer what backends leave open. Call it before any request. `job` tells the
+  /// engines of one run apart, and is 0 for the first.
+  void follow(const Schedule& schedule, std::uint64_t job = 0);
+  [[nodiscard]] Trail trail() const;
+
+  /// If set, sees every operation as it is issued.
+  std::function<void(const Op&, const Thread&)> on_issue;
 
   // direct.cpp
   /// For an engine that was made with no processes. It takes no `Join`.
@@ -145,6 +157,13 @@ class Engine {
   static void retire(Op& op);
   void wake(Thread& thread);
 
+  // choices.cpp
+  bool schedule_admits(std::span<const OpPtr> batch);
+  void choose_at_issue(Op& op);
+  void choose_work(Thread& thread, std::span<const Thread::Choice> as_given);
+  [[nodiscard]] std::vector<Op*> unweighed_buffering() const;
+  bool choose_buffering();
+
   // engine.cpp
   void on(Thread& thread, Complain& request);
   static void on(Thread& thread, LastWords& request);
@@ -153,6 +172,7 @@ class Engine {
   Report report_;
   Ledger ledger_;
   std::uint64_t stop_after_;
+  std::unique_ptr<Chooser> chooser_;  // null in a plain run
   std::vector<Process> processes_;
   std::unordered_map<std::uint64_t, Group> groups_;
   Group* recent_group_ = nullptr;

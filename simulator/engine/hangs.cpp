@@ -33,7 +33,7 @@ Stall stall_of(const Meeting& meeting) {
 std::optional<Finding> explain_absence(const Meeting& meeting) {
   std::optional<Finding> finding = explain_absence(stall_of(meeting));
   if (!finding) return std::nullopt;
-  finding->notes.push_back(meeting.first().eager ? "UCX would buffer the message and then lose it"
+  finding->notes.push_back(meeting.first().eager ? loss_note(meeting.group->model)
                                                  : hang_note(meeting.group->model, finding->kind));
   return finding;
 }
@@ -104,7 +104,7 @@ Finding::Call last_seen(const Process& process, const char* state) {
 
 std::optional<Finding> explain_unreceived(const Meeting& meeting) {
   const Op& op = meeting.first();
-  const bool is_lost = meeting.is_transfer && op.eager && !op.call.bookkeeping;
+  const bool is_lost = op.eager && !op.call.bookkeeping;
   return is_lost ? explain_absence(meeting) : std::nullopt;
 }
 

@@ -69,6 +69,10 @@ Consequence consequence_of(Model model, FindingKind kind, std::span<const Call* 
   return consequence;
 }
 
+std::string loss_note(Model model) {
+  return fmt::format("{} would buffer the message and then lose it", library_of(model));
+}
+
 std::string hang_note(Model model, FindingKind kind) {
   if (kind != FindingKind::deadlock) {
     return model == Model::gloo ? "on Gloo the waiting ranks would fail with a lost connection"

@@ -41,4 +41,7 @@ Consequence consequence_of(Model model, FindingKind kind, std::span<const Call* 
 /// Why a hang of this kind is one on the backend.
 std::string hang_note(Model model, FindingKind kind);
 
+/// What becomes of a buffered message that no rank receives.
+std::string loss_note(Model model);
+
 }  // namespace rw::sim

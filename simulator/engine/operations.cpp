@@ -1,5 +1,6 @@
 // An operation's way from its issue, through its streams and its meeting, to its end.
 #include "analysis/matching.hpp"
+#include "engine/buffering.hpp"
 #include "engine/data.hpp"
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
@@ -7,7 +8,7 @@
 namespace rw::sim {
 namespace {
 
-void follow(Op& op, const Stream& stream) {
+void queue_behind(Op& op, const Stream& stream) {
   for (const OpPtr& earlier : stream) {
     if (!earlier->delivered) op.after.push_back(earlier);
   }
@@ -77,9 +78,7 @@ bool enter_collective(const OpPtr& op) {
 [[gnu::noinline]] bool enter_transfer(const OpPtr& op) {
   const Call& call = op->call;
   op->sequence = op->membership->transfers[{call.kind, call.peer}]++;
-  op->eager =
-      call.kind == RW_OP_SEND && call.peer != op->member.rank &&
-      static_cast<std::int64_t>(op->memory.input.size()) <= rules_of(op->group->model).eager_bytes;
+  op->eager = call.peer != op->member.rank && is_buffered_as_a_rule(*op);
   const std::size_t place = call.kind == RW_OP_SEND ? 0 : 1;
   take_place(transfer_meeting(*op->group, *op, place), place, op);
   return op->sequence == 0;
@@ -144,6 +143,7 @@ void Engine::issue_batch(Thread& thread, std::span<Submission> submissions) {
   const std::span batch(pending.end() - submissions.size(), submissions.size());
   order(batch);
   if (pending.size() > 1) check_hazards(thread, pending.size() - batch.size());
+  if (chooser_ && !schedule_admits(batch)) thread.state = Thread::State::halted;
   if (thread.state == Thread::State::halted) return;
 
   // A match may deliver to another thread of the process, which shortens `pending` from the front.
@@ -178,6 +178,8 @@ void Engine::admit(Thread& thread, Submission&& submission) {
   }
   process.last_call = op.call.name();
   process.last_site = op.call.site;
+  if (on_issue) [[unlikely]]
+    on_issue(op, thread);
 }
 
 // Of the pending operations from `first` on, each against those before it.
@@ -203,7 +205,7 @@ void Engine::order(std::span<const OpPtr> batch) {
   // other. Elsewhere each simply takes its turn.
   for (const OpPtr& op : batch) {
     for_each_stream(*op, [&](Stream& stream) {
-      follow(*op, stream);
+      queue_behind(*op, stream);
       if (on_gpu(*op)) return;
       stream.clear();
       stream.push_back(op);
@@ -224,6 +226,7 @@ bool Engine::enter_meeting(const OpPtr& op) {
       is_transfer(op->call.kind) ? enter_transfer(op) : enter_collective(op);
   const bool blocks = is_first_contact && rules_of(op->group->model).first_contact_blocks;
   Meeting& meeting = *op->meeting;
+  if (chooser_) choose_at_issue(*op);
   if (blocks) meeting.has_contact_waiter = true;
   if (meeting.all_issued()) match(meeting);
   if (!op->after.empty()) await_blockers(*op);
@@ -287,7 +290,8 @@ void Engine::start(Op& op) {
 
 [[gnu::noinline]] void Engine::send_eagerly(Op& op) {
   Meeting& meeting = *op.meeting;
-  auto finding = find_unwritten(*meeting.group, {meeting.ops.data(), 1});
+  const OpPtr sender(&op);
+  auto finding = find_unwritten(*meeting.group, {&sender, 1});
   if (finding && ledger_.record(std::move(*finding), op.time + 1)) {
     meeting.fate = Meeting::Fate::halted;
     op.eager = false;

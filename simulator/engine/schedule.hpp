@@ -1,5 +1,4 @@
-// What a real backend leaves open, and how one run answers it. All of it is plain data, which can
-// cross to another process with support/wire.hpp.
+// What a real backend leaves open, and how one run answers it.
 #pragma once
 
 #include <cstdint>
@@ -9,9 +8,10 @@
 namespace rw::sim {
 
 /// A question that a run met. Answer 0 is the calm one: the test is true as soon as it can be,
-/// `wait_any` takes the first work, nothing is buffered, and communicators run side by side.
+/// `wait_any` takes the first work, buffering is as in a plain run, and communicators overlap.
 struct Choice {
   enum class Kind : std::uint8_t { test, wait_any, send, root, device };
+  static constexpr std::uint64_t ids = std::uint64_t{1} << 40;
 
   std::uint64_t id = 0;    // from what the program did, and never from when
   std::uint64_t time = 0;  // logical
@@ -43,18 +43,18 @@ struct Schedule {
 
 /// What a run met.
 struct Trail {
+  static constexpr std::uint32_t programs = 1 << 24;
+
   std::vector<Choice> choices;  // by time and id
   std::uint32_t program = 0;    // a fingerprint of rank 0's first call
   std::uint64_t end_time = 0;
-};
 
-void fields(auto& archive, Choice& choice) {
-  archive(choice.id, choice.time, choice.answers, choice.answer, choice.repeat, choice.kind);
-}
-void fields(auto& archive, Pin& pin) { archive(pin.choice, pin.answer); }
-void fields(auto& archive, Schedule& schedule) {
-  archive(schedule.rest, schedule.dice, schedule.horizon, schedule.pins, schedule.program);
-}
-void fields(auto& archive, Trail& trail) { archive(trail.choices, trail.program, trail.end_time); }
+  /// For a program that runs one job after another, each in an engine of its own.
+  void append(const Trail& later) {
+    choices.insert(choices.end(), later.choices.begin(), later.choices.end());
+    if (program == 0) program = later.program;
+    if (later.end_time > end_time) end_time = later.end_time;
+  }
+};
 
 }  // namespace rw::sim

@@ -1,6 +1,7 @@
 // How threads wait, and when the host gets to see an operation's output.
 #include <limits>
 
+#include "engine/chooser.hpp"
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
 #include "support/hash.hpp"
@@ -65,12 +66,15 @@ void Engine::await(Thread& thread, std::span<const std::uint64_t> batches,
     return hash_of(report_.seed, op.identity(), op.tests);
   };
   if (thread.choices.size() > 1) {
+    const SmallVector<Thread::Choice> as_given = thread.choices;
     std::stable_sort(thread.choices.begin(), thread.choices.end(),
                      [&](const auto& a, const auto& b) { return draw(a) < draw(b); });
+    if (chooser_ && !thread.awaited.empty()) choose_work(thread, as_given);
   }
   if (timeout_ns == 0 && !thread.awaited.empty()) {
     ++thread.awaited.front()->tests;
-    if (draw(thread.choices.front()) % 2 == 1) {
+    const bool seeded = draw(thread.choices.front()) % 2 == 1;
+    if (chooser_ ? chooser_->refuses_test(thread, seeded) : seeded) {
       wake(thread);
       return false;
     }
@@ -128,6 +132,8 @@ bool Engine::try_to_resume(Thread& thread) {
   if (thread.state != Thread::State::waiting) return false;
   for (const Thread::Choice& choice : thread.choices) {
     if (has_ended(thread, choice)) {
+      if (thread.takes_any && chooser_ && thread.choices.size() > 1)
+        chooser_->settle_for(thread, choice);
       deliver(thread, choice);
       wake(thread);
       return true;
@@ -183,6 +189,7 @@ void Engine::cut_short(Thread& thread) {
 }
 
 bool Engine::nudge() {
+  if (chooser_ && choose_buffering()) return true;
   if (stopping() || report_.stopped_early) return false;
   std::vector<Thread*> patient;
   for (Process& process : processes_) {

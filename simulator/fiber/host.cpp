@@ -1,16 +1,13 @@
 // The fiber host: each simulated process is a fiber of the calling thread.
-#include <fmt/format.h>
+#include "fiber/host.hpp"
 
 #include "engine/engine.hpp"
 #include "fiber/fiber.hpp"
-#include "launch/layout.hpp"
 #include "rank/caller.hpp"
 #include "support/prefetch.hpp"
 
 namespace rw::sim {
 namespace {
-
-using Program = std::function<void(const rankwise::Config&)>;
 
 // With no clock, these stand in for the process host's grace period and timeout.
 constexpr std::uint64_t requests_between_checks = 1 << 20;
@@ -260,39 +257,14 @@ void FiberProcess::issue(Submission&& submission) {
   return std::move(thread_.reply);
 }
 
-std::string replay_of(const Options& options, const char* function) {
-  std::string fields;
-  if (options.ranks != 0) fields += fmt::format(".ranks = {}, ", options.ranks);
-  if (!options.devices.empty())
-    fields += fmt::format(".devices = {{{}}}, ", fmt::join(options.devices, ", "));
-  if (options.model != Model::nccl)
-    fields += fmt::format(".model = sim::Model::{}, ", to_string(options.model));
-  fields += fmt::format(".seed = {}", options.seed);
-  if (options.keep_going) fields += ", .keep_going = true";
-  if (!options.allow.empty())
-    fields += fmt::format(", .allow = {{\"{}\"}}", fmt::join(options.allow, "\", \""));
-  if (options.stop_after != 0) fields += fmt::format(", .stop_after = {}", options.stop_after);
-  return fmt::format("sim::{}({{{}}}, ...)", function, fields);
-}
-
-Report simulate(const Options& options, const char* function, const Program& program) {
-  try {
-    constexpr std::size_t least_stack = std::size_t{64} * 1024;
-    if (options.stack_bytes < least_stack || options.stack_bytes > (std::size_t{1} << 40)) {
-      fail(RW_ERROR_INVALID_ARGUMENT, "stack_bytes is {}; give each rank from 64 KiB to 1 TiB",
-           options.stack_bytes);
-    }
-    const bool is_unsized = options.ranks == 0 && options.devices.empty();
-    Report report =
-        Host(options, plan_layout(is_unsized ? 4 : options.ranks, options.devices), program).run();
-    report.replay = replay_of(options, function);
-    return report;
-  } catch (const Failure& failure) {
-    throw rankwise::Error(static_cast<rankwise::Status>(failure.status), failure.what());
-  }
-}
-
 }  // namespace
+
+Outcome run_fibers(const Options& options, const std::vector<ProcessSlot>& layout,
+                   const Program& program, const Schedule* schedule) {
+  Host host(options, layout, program);
+  if (schedule != nullptr) host.engine.follow(*schedule);
+  return {host.run(), host.engine.trail()};
+}
 
 Caller& current_caller() {
   if (running == nullptr) {
@@ -304,30 +276,3 @@ Caller& current_caller() {
 }
 
 }  // namespace rw::sim
-
-namespace rankwise::sim {
-
-// Opening is not the user's call, so it has no line.
-static constexpr Site nowhere{nullptr, 0};
-
-Report run(const Options& options, const std::function<void(Communicator&)>& program) {
-  Options one_rank_each = options;
-  if (options.ranks == 0) {
-    for (const int count : options.devices)
-      one_rank_each.ranks += std::clamp(count, 0, rw::most_ranks);
-  }
-  return rw::sim::simulate(one_rank_each, "run", [&](const Config& config) {
-    Communicator comm = open(config, nowhere);
-    program(comm);
-  });
-}
-
-Report run_processes(const Options& options,
-                     const std::function<void(std::span<Communicator>)>& program) {
-  return rw::sim::simulate(options, "run_processes", [&](const Config& config) {
-    std::vector<Communicator> comms = open_all(config, nowhere);
-    program(comms);
-  });
-}
-
-}  // namespace rankwise::sim

@@ -2,17 +2,20 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "engine/schedule.hpp"
 #include "rankwise/sim.hpp"
 
 namespace rw::sim {
 
+struct Printout;
+
 struct Outcome {
   rankwise::sim::Report report;  // of `Engine::finish`, after `Engine::follow`
   Trail trail;                   // of `Engine::trail`
   bool interrupted = false;      // a signal or the clock ended it, so the search ends with it
-  std::uint64_t tag = 0;         // the host's, for instance to find the output of this run
+  std::shared_ptr<const Printout> printout{};  // what the ranks wrote, if the host keeps that
 };
 
 struct Progress {

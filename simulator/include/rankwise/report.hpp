@@ -57,6 +57,9 @@ struct RW_EXPORT Report {
   std::string schedule;                ///< the one that failed or was given, for `Options`
   std::vector<Finding::Call> choices;  ///< what that schedule makes the backend do, in words
 
+  std::vector<Finding::Call> faults;  ///< those injected, and where; `op` is the fault as written
+  std::uint64_t faults_tried = 0;     ///< by a sweep
+
   std::shared_ptr<const Timeline> timeline;  ///< null unless `Options::timeline` was set
 
   [[nodiscard]] std::string text() const;

@@ -1,6 +1,7 @@
 // The simulator inside a test: every rank is a fiber of the calling thread.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -22,8 +23,7 @@ struct Options {
   std::uint64_t explore = 0;  ///< if set, try up to this many schedules and stop at a failure
   Strategy strategy = Strategy::random;
   std::string schedule{};             ///< run this one, as `Report::schedule` gave it
-  std::vector<std::string> faults{};  ///< each as for `rankwise sim --fault`
-  bool sweep = false;                 ///< run once for a fault of each rank at each operation
+  std::vector<std::string> faults{};  ///< to inject, such as "crash:1@3"; see docs/faults.md
   bool run_twice = false;             ///< run again, and report calls or payloads that differ
   /// How many runs of a search or sweep go on at once, or 0 for one a core. Any other value than 1
   /// needs a program that shares nothing between runs that it writes.
@@ -31,6 +31,8 @@ struct Options {
   bool keep_going = false;           ///< after an error, do what the modelled backend would
   std::vector<std::string> allow{};  ///< findings to waive, each "KIND" or "KIND@FILE:LINE"
   std::uint64_t stop_after = 0;      ///< if set, end after this many operations a rank
+  /// By the clock, for one run, which is then inconclusive. 0 for none.
+  std::chrono::nanoseconds timeout = std::chrono::minutes(1);
   bool timeline = false;  ///< keep each rank's recent calls, for `Report::html` and `Report::trace`
   std::size_t stack_bytes = std::size_t{256} * 1024;
 };

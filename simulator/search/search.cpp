@@ -1,0 +1,199 @@
+#include "search/search.hpp"
+
+#include <algorithm>
+
+#include "search/frontier.hpp"
+#include "search/in_order.hpp"
+#include "search/progress_line.hpp"
+#include "search/schedule_text.hpp"
+#include "search/shrink.hpp"
+#include "support/failure.hpp"
+#include "support/hash.hpp"
+
+namespace rw::sim {
+namespace {
+
+using rankwise::Finding;
+using rankwise::FindingKind;
+using rankwise::sim::Options;
+using rankwise::sim::Report;
+using rankwise::sim::Strategy;
+using rankwise::sim::Verdict;
+
+// A schedule with more is no text for a command line.
+constexpr std::size_t most_pins_in_text = 200;
+
+Outcome replay(const Options& options, const SearchHost& host) {
+  const Schedule schedule = read_schedule(options);
+  Outcome outcome = host.run(schedule, 0);
+  outcome.report.schedule = options.schedule;
+  if (outcome.interrupted) return outcome;
+  if (outcome.trail.program != schedule.program) {
+    refuse_schedule(options,
+                    "it belongs to a different program, in which rank 0's first call is "
+                    "another, or in another file; explore this one");
+  }
+  if (outcome.report.repeatable && pins_of(outcome.trail) != schedule.pins) {
+    refuse_schedule(options,
+                    "it belongs to a different program, as this one never comes to one of "
+                    "its choices; if the program has changed, explore again");
+  }
+  return outcome;
+}
+
+bool have_one_cause(const Finding& a, const Finding& b) {
+  const auto place = [](const Finding::Call& call) { return std::tie(call.file, call.line); };
+  return a.kind == b.kind && std::ranges::equal(a.calls, b.calls, {}, place, place);
+}
+
+class Exploration {
+ public:
+  Exploration(const Options& options, const SearchHost& host) : options_(options), host_(host) {}
+
+  Outcome run() && {
+    if (options_.strategy == Strategy::exhaustive) {
+      enumerate();
+    } else {
+      sample();
+    }
+    if (has_failed()) explain_failure();
+    Report& report = shown_.report;
+    report.schedules = runs_;
+    report.strategy = options_.strategy;
+    return std::move(shown_);
+  }
+
+ private:
+  [[nodiscard]] bool has_failed() const { return shown_.report.verdict != Verdict::clean; }
+  [[nodiscard]] bool has_stopped() const { return has_failed() || shown_.interrupted; }
+
+  // A clean search shows its first run, with the warnings of all.
+  bool take(Outcome&& outcome) {
+    host_.progress({Progress::Stage::searching, ++runs_});
+    if (runs_ == 1 || outcome.report.verdict != Verdict::clean || outcome.interrupted) {
+      shown_ = std::move(outcome);
+      return !has_stopped();
+    }
+    Report& report = shown_.report;
+    report.repeatable = report.repeatable && outcome.report.repeatable;
+    report.stopped_early = report.stopped_early || outcome.report.stopped_early;
+    report.operations = std::max(report.operations, outcome.report.operations);
+    for (Finding& warning : outcome.report.findings) {
+      const auto repeats = [&](const Finding& known) { return have_one_cause(known, warning); };
+      if (std::ranges::none_of(report.findings, repeats))
+        report.findings.push_back(std::move(warning));
+    }
+    return true;
+  }
+
+  // The first schedule is the plain run's, so a search finds whatever that does.
+  void sample() {
+    if (!take(host_.run({.rest = Schedule::Rest::seeded}, 0))) return;
+    if (shown_.trail.choices.empty()) {
+      shown_.report.exhausted = shown_.report.repeatable;
+      return;
+    }
+    const auto rest =
+        options_.strategy == Strategy::pct ? Schedule::Rest::pct : Schedule::Rest::random;
+    const std::uint64_t horizon = shown_.trail.end_time;
+    std::uint64_t made = 1;
+    run_in_order(
+        host_.workers,
+        [&]() -> std::optional<Schedule> {
+          if (made == options_.explore) return std::nullopt;
+          return Schedule{rest, hash_of(options_.seed, made++), horizon};
+        },
+        std::cref(host_.run),
+        [&](const Schedule&, Outcome&& outcome) { return take(std::move(outcome)); });
+  }
+
+  void enumerate() {
+    Frontier frontier(options_.explore);
+    run_in_order(
+        host_.workers, [&] { return frontier.next(); },
+        [&](const Frontier::Branch& branch, int worker) {
+          return host_.run(branch.schedule, worker);
+        },
+        [&](const Frontier::Branch& branch, Outcome&& outcome) {
+          frontier.grow(branch, outcome.trail);
+          return take(std::move(outcome));
+        });
+    if (has_stopped()) return;
+    Report& report = shown_.report;
+    if (frontier.overflowed()) {
+      report.notes.emplace_back(
+          "the search did not cover everything, as the program has more schedules; explore more");
+    } else if (frontier.cut_polling()) {
+      report.notes.push_back(fmt::format(
+          "the search did not cover everything, as polling has schedules without end; it covered "
+          "all that vary only the first {} tests of each work",
+          Frontier::varied_tests));
+    } else {
+      report.exhausted = report.repeatable;
+    }
+  }
+
+  void explain_failure() {
+    if (shown_.trail.choices.empty()) return;
+    if (!shown_.interrupted) shown_ = shrink(std::move(shown_), host_);
+    const std::vector<Pin> pins = pins_of(shown_.trail);
+    if (pins.size() <= most_pins_in_text) {
+      shown_.report.schedule = write_schedule(options_, shown_.trail.program, pins);
+    }
+    if (!shown_.interrupted && shown_.report.repeatable && buffering_hides_hang(pins)) {
+      shown_.report.notes.emplace_back(
+          "the program works while its messages fit the backend's buffers: with them buffered, "
+          "this "
+          "schedule runs clean");
+    }
+  }
+
+  [[nodiscard]] bool buffering_hides_hang(const std::vector<Pin>& pins) const {
+    const Report& report = shown_.report;
+    const auto is_of_buffering = [](const Choice& choice) {
+      return choice.kind == Choice::Kind::send || choice.kind == Choice::Kind::root;
+    };
+    if (report != FindingKind::deadlock ||
+        std::ranges::none_of(shown_.trail.choices, is_of_buffering))
+      return false;
+    const Outcome roomy = host_.run({.rest = Schedule::Rest::roomy, .pins = pins}, 0);
+    return roomy.report == Verdict::clean && !roomy.interrupted;
+  }
+
+  const Options& options_;
+  const SearchHost& host_;
+  Outcome shown_;
+  std::uint64_t runs_ = 0;
+};
+
+}  // namespace
+
+bool wants_search(const Options& options) {
+  if (options.explore != 0 && !options.schedule.empty()) {
+    fail(RW_ERROR_INVALID_ARGUMENT,
+         "explore searches for a schedule, and one is given to replay; drop one of the two");
+  }
+  if (options.explore == 0 && options.strategy != Strategy::random) {
+    fail(RW_ERROR_INVALID_ARGUMENT,
+         "the strategy {} needs explore, which says how many schedules to try at most",
+         to_string(options.strategy));
+  }
+  if (!options.schedule.empty()) read_schedule(options);
+  return options.explore != 0 || !options.schedule.empty();
+}
+
+Outcome search(const Options& options, const SearchHost& host) {
+  if (!options.schedule.empty()) return replay(options, host);
+  SearchHost showing = host;
+  if (!showing.progress) showing.progress = ProgressLine(options.explore);
+  try {
+    Outcome outcome = Exploration(options, showing).run();
+    showing.progress({Progress::Stage::done});
+    return outcome;
+  } catch (...) {
+    showing.progress({Progress::Stage::done});
+    throw;
+  }
+}
+
+}  // namespace rw::sim
