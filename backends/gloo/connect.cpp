@@ -2,6 +2,7 @@
 
 #include <gloo/rendezvous/context.h>
 #include <gloo/rendezvous/store.h>
+#include <gloo/transport/context.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -51,6 +52,31 @@ class StoreAdapter : public gloo::rendezvous::Store {
   Deadline deadline_;
 };
 
+#ifndef GLOO_SHARED_STORE
+/// Older Gloo has a port for each peer, and its own rendezvous makes every member read all the
+/// ports of every other. Here each reads only those meant for it.
+class PairwiseContext : public gloo::Context {
+ public:
+  using gloo::Context::Context;
+
+  void connect(StoreAdapter& store, const std::shared_ptr<gloo::transport::Device>& device) {
+    const auto key = [](int from, int to) {
+      return std::to_string(from) + "/" + std::to_string(to);
+    };
+    const auto pairs = device->createContext(rank, size);
+    pairs->setTimeout(getTimeout());
+    for (int peer = 0; peer < size; ++peer) {
+      if (peer != rank) store.set(key(rank, peer), pairs->createPair(peer)->address().bytes());
+    }
+    for (int peer = 0; peer < size; ++peer) {
+      if (peer != rank) pairs->getPair(peer)->connect(store.get(key(peer, rank)));
+    }
+    device_ = device;
+    transportContext_ = pairs;
+  }
+};
+#endif
+
 }  // namespace
 
 std::chrono::milliseconds time_until(Deadline deadline) {
@@ -60,7 +86,11 @@ std::chrono::milliseconds time_until(Deadline deadline) {
 
 std::shared_ptr<gloo::Context> connect(const rw_group_info& info, const Network& network,
                                        Deadline deadline) {
+#ifdef GLOO_SHARED_STORE
   auto context = std::make_shared<gloo::rendezvous::Context>(info.rank, info.size);
+#else
+  auto context = std::make_shared<PairwiseContext>(info.rank, info.size);
+#endif
   // Gloo gives a connection five times its timeout.
   context->setTimeout(time_until(deadline) / 5 + std::chrono::milliseconds(1));
   const auto store = std::make_shared<StoreAdapter>(*info.store, deadline);
@@ -68,7 +98,7 @@ std::shared_ptr<gloo::Context> connect(const rw_group_info& info, const Network&
 #ifdef GLOO_SHARED_STORE
   context->connectFullMesh(store, device);
 #else
-  context->connectFullMesh(*store, device);
+  context->connect(*store, device);
 #endif
   return context;
 }

@@ -31,6 +31,13 @@ void prefer(ucp_config_t* config, const std::string& name, const std::string& va
   ucp.config_modify(config, name.c_str(), value.c_str());
 }
 
+// Naming an interface shuts out RDMA devices, which only the user or a job on one host may do.
+bool is_to_be_used_alone(const std::string& interface) {
+  if (interface.empty()) return false;
+  const char* named = std::getenv("RANKWISE_INTERFACE");
+  return interface == "lo" || (named != nullptr && interface == named) || !has_rdma_device();
+}
+
 Context create_context(const std::string& interface) {
   const Complaints complaints;
   ucp_config_t* config = nullptr;
@@ -49,7 +56,7 @@ Context create_context(const std::string& interface) {
   }
   // For the deaths that nothing else reports.
   prefer(config, "KEEPALIVE_INTERVAL", "2s");
-  if (!interface.empty()) prefer(config, "NET_DEVICES", interface);
+  if (is_to_be_used_alone(interface)) prefer(config, "NET_DEVICES", interface);
 
   ucp_params_t params{};
   params.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;

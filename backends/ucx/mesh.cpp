@@ -23,28 +23,66 @@ enum Card {
   card_size
 };
 
-/// Rounds in which every member leaves a note in the store and reads the others'.
+/// Rounds in which every member leaves a note in the store and reads the others'. The first member
+/// of each of a few blocks bundles its block's notes, so that the others need only a few requests.
 class Meeting {
  public:
   Meeting(const rw_store& store, const Mesh& mesh, Clock::time_point deadline)
-      : store_(store), mesh_(mesh), deadline_(deadline) {}
+      : store_(store),
+        mesh_(mesh),
+        deadline_(deadline),
+        block_size_((mesh.size() + most_blocks - 1) / most_blocks) {}
 
   std::vector<Fields> share(const std::string& round, const std::string& own, std::size_t fields) {
+    const bool bundles = mesh_.rank() % block_size_ == 0;
+    const std::string posted = bundles ? bundle(round, own) : own;
     const std::string key = round + std::to_string(mesh_.rank());
-    check(store_.set(store_.context, key.c_str(), own.data(), own.size()), mesh_.rank());
+    check(store_.set(store_.context, key.c_str(), posted.data(), posted.size()), mesh_.rank());
     // All are read before any is judged, so that the store's host does not leave too soon.
-    std::vector<std::string> notes(mesh_.size(), own);
-    for (int rank = 0; rank < mesh_.size(); ++rank) {
-      if (rank != mesh_.rank()) notes[rank] = get(round, rank);
+    std::vector<std::string> bundled;
+    for (int first = 0; first < mesh_.size(); first += block_size_) {
+      bundled.push_back(first == mesh_.rank() ? posted : get_bundle(round, first));
     }
-    std::vector<Fields> all(notes.size());
-    for (int rank = 0; rank < mesh_.size(); ++rank) {
-      all[rank] = read_note(notes[rank], fields, mesh_.peer(rank).world_rank);
+    std::vector<Fields> all;
+    for (const std::string& block : bundled) {
+      const int first = static_cast<int>(all.size());
+      for (const std::string& note :
+           read_note(block, end_of_block(first) - first, world_rank(first))) {
+        all.push_back(read_note(note, fields, world_rank(static_cast<int>(all.size()))));
+      }
     }
     return all;
   }
 
  private:
+  static constexpr int most_blocks = 8;
+
+  [[nodiscard]] int world_rank(int rank) const { return mesh_.peer(rank).world_rank; }
+
+  [[nodiscard]] int end_of_block(int first) const {
+    return std::min(first + block_size_, mesh_.size());
+  }
+
+  std::string bundle(const std::string& round, const std::string& own) {
+    return note_of([&] {
+      Fields notes{own};
+      for (int rank = mesh_.rank() + 1; rank < end_of_block(mesh_.rank()); ++rank) {
+        notes.push_back(get(round, rank));
+      }
+      return notes;
+    });
+  }
+
+  std::string get_bundle(const std::string& round, int first) {
+    try {
+      return get(round, first);
+    } catch (const Error&) {
+      // It may only be waiting for another, who is then the one to name.
+      for (int rank = first + 1; rank < end_of_block(first); ++rank) get(round, rank);
+      throw;
+    }
+  }
+
   std::string get(const std::string& round, int rank) {
     const auto keep = [](void* target, const void* data, std::size_t size) {
       static_cast<std::string*>(target)->assign(static_cast<const char*>(data), size);
@@ -62,7 +100,7 @@ class Meeting {
     if (services->error_status(error) != RW_ERROR_TIMEOUT) {
       throw Error(RW_ERROR_SETUP, services->error_message(error));
     }
-    throw Error(RW_ERROR_SETUP, "rank " + std::to_string(mesh_.peer(rank).world_rank) +
+    throw Error(RW_ERROR_SETUP, "rank " + std::to_string(world_rank(rank)) +
                                     " did not give its UCX address in time; check that it is "
                                     "running, or raise RANKWISE_CONNECT_TIMEOUT");
   }
@@ -70,6 +108,7 @@ class Meeting {
   rw_store store_;
   const Mesh& mesh_;
   Clock::time_point deadline_;
+  int block_size_;
 };
 
 }  // namespace
@@ -125,6 +164,7 @@ void Mesh::create_worker(const char* interface) {
   // UCX blames the peer, or aborts the process, if they run out while it connects.
   require_descriptors(32 + 3 * size());
   const SignalsBlocked blocked;  // for UCX's own thread
+  const SegmentsKeptPrivate kept_private;
   context_ = context_on(interface == nullptr ? "" : interface);
   const Complaints complaints;
   const auto check = [&](ucs_status_t status) {

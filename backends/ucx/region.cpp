@@ -4,11 +4,13 @@
 #include <cstring>
 
 #include "library.hpp"
+#include "system.hpp"
 
 namespace rw::ucx_backend {
 
 Region::Region(ucp_context_h context, std::uint64_t bytes) {
   const Complaints complaints;
+  const SegmentsKeptPrivate kept_private;
   const std::string action =
       "UCX cannot allocate " + std::to_string(bytes) + " bytes of shared memory";
   ucp_mem_map_params_t params{};

@@ -4,11 +4,14 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <filesystem>
 #include <fstream>
 #include <system_error>
 #include <utility>
@@ -23,6 +26,18 @@ int checked(int result) {
   throw Error(RW_ERROR_SETUP,
               "the UCX plugin cannot open a descriptor: " + std::generic_category().message(errno) +
                   "; close unused communicators, or raise `ulimit -n`");
+}
+
+std::vector<int> own_segments() {
+  std::vector<int> ids;
+  shm_info all{};
+  const int last = shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&all));
+  for (int slot = 0; slot <= last; ++slot) {
+    shmid_ds segment{};
+    const int id = shmctl(slot, SHM_STAT, &segment);
+    if (id >= 0 && segment.shm_cpid == getpid()) ids.push_back(id);
+  }
+  return ids;
 }
 
 }  // namespace
@@ -96,6 +111,17 @@ SignalsBlocked::SignalsBlocked() {
 
 SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
+SegmentsKeptPrivate::SegmentsKeptPrivate() : before_(own_segments()) {}
+
+SegmentsKeptPrivate::~SegmentsKeptPrivate() {
+  for (const int id : own_segments()) {
+    shmid_ds segment{};
+    if (std::ranges::count(before_, id) > 0 || shmctl(id, IPC_STAT, &segment) != 0) continue;
+    segment.shm_perm.mode = S_IRUSR | S_IWUSR;
+    shmctl(id, IPC_SET, &segment);
+  }
+}
+
 unsigned wait_readable(std::initializer_list<int> descriptors, Clock::duration limit) {
   std::array<pollfd, 4> entries{};
   nfds_t count = 0;
@@ -120,6 +146,11 @@ std::string process_numbering() {
   struct stat space {};
   if (stat("/proc/self/ns/pid", &space) != 0) return "";
   return kernel_identity() + "/" + std::to_string(space.st_ino);
+}
+
+bool has_rdma_device() {
+  std::error_code no_folder;
+  return !std::filesystem::is_empty("/sys/class/infiniband", no_folder) && !no_folder;
 }
 
 void require_interface(const std::string& name) {

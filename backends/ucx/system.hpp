@@ -87,6 +87,19 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+/// UCX lets the user's whole group read and write its System V segments. Those that this process
+/// creates while one of these exists are then closed to all but the user.
+class SegmentsKeptPrivate {
+ public:
+  SegmentsKeptPrivate();
+  ~SegmentsKeptPrivate();
+  SegmentsKeptPrivate(const SegmentsKeptPrivate&) = delete;
+  SegmentsKeptPrivate& operator=(const SegmentsKeptPrivate&) = delete;
+
+ private:
+  std::vector<int> before_;
+};
+
 inline constexpr Clock::duration no_limit = Clock::duration::max();
 
 /// Sleeps until one of up to four descriptors is readable, skipping negative ones. Bit i of the
@@ -98,6 +111,8 @@ std::string kernel_identity();
 
 /// Equal for processes that know each other by the same numbers. Empty if that cannot be seen.
 std::string process_numbering();
+
+bool has_rdma_device();
 
 /// Throws, with the ones that exist, unless there is a network interface of this name.
 void require_interface(const std::string& name);

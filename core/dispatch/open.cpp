@@ -50,6 +50,12 @@ ProcessPlace find_place(const rw_config& config) {
   return {config.process_index, config.process_count, config.process_index, config.process_count};
 }
 
+// For a process that is shown only its own devices, as by `srun --gpus-per-task`.
+void take_whole_node(rw_node& node) {
+  node.process_count = 1;
+  node.process_index = 0;
+}
+
 // A configuration does not say which processes share a node. The launcher does, if it agrees on the
 // job; otherwise processes take a node's devices in turn.
 void place_on_node(const rw_config& config, rw_node& node) {
@@ -58,6 +64,7 @@ void place_on_node(const rw_config& config, rw_node& node) {
   if (launched.count == config.process_count && launched.index == config.process_index) {
     node.process_count = launched.local_count;
     node.process_index = launched.local_index;
+    if (launched.own_devices == node.device_count) take_whole_node(node);
   } else if (node.process_count > node.device_count && node.device_count > 0) {
     node.process_count = node.device_count;
     node.process_index %= node.device_count;
@@ -85,20 +92,32 @@ std::vector<int> choose_devices(const rw_config& config, const Backend& backend,
             int{RW_MAX_LOCAL_RANKS});
   }
   const int asked = std::max(config.local_ranks, 1);
-  rw_node node{sizeof(rw_node), 0, place.local_count, place.local_index};
+  rw_node node{sizeof(rw_node), 0, std::max(place.local_count, place.local_index + 1),
+               place.local_index};
   const bool devices_are_real = backend.table.survey != nullptr;
   if (devices_are_real) {
     check(backend.table.survey(&node));
+    if (place.local_count == 0) node.process_count = 0;
     const bool is_unplaced = config.process_count > 1 && node.process_count == config.process_count;
     if (is_unplaced && backend.table.join == nullptr) place_on_node(config, node);
+    if (place.own_devices > 0 && place.own_devices == node.device_count) take_whole_node(node);
   } else {
     node.device_count =
         std::max(settings::devices.positive_integer().value_or(0), node.process_count * asked);
+    node.process_count = place.local_count;
   }
 
   std::vector<int> devices;
   if (config.devices != nullptr && config.local_ranks != RW_ALL_DEVICES) {
     devices.assign(config.devices, config.devices + asked);
+  } else if (node.process_count == 0) {
+    if (config.local_ranks == RW_ALL_DEVICES) {
+      fail(RW_ERROR_SETUP,
+           "this process's share of the node's devices is unknown, as LOCAL_RANK is set but "
+           "LOCAL_WORLD_SIZE is not; set it, or say how many ranks to open");
+    }
+    devices.resize(static_cast<std::size_t>(asked));
+    std::iota(devices.begin(), devices.end(), node.process_index * asked);
   } else {
     const int least = node.device_count / node.process_count;
     const int spare = node.device_count % node.process_count;
@@ -174,7 +193,7 @@ std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<St
   const Membership membership = plugin_joins
                                     ? join_through_plugin(backend, request.local_ranks, config.site)
                                     : join_job(request);
-  if (job->network_interface.empty() && membership.on_one_host) job->network_interface = "lo";
+  if (job->network_interface.empty()) job->network_interface = membership.interface.name;
 
   std::vector<Seat> seats;
   const GroupIdentity world = identify_world(config, membership);

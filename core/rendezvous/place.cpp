@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <limits>
@@ -97,21 +98,47 @@ int tasks_on_this_node(const char* list_name) {
 
 std::optional<Position> read_node_position(const Launcher& launcher) {
   Numbering names = launcher.node;
+  if (&launcher == &slurm && !is_set(names.count)) names.count = "SLURM_TASKS_PER_NODE";
+  if (is_set(names.index) && !is_set(names.count)) return Position{number(names.index, 0), 0};
   if (&launcher != &slurm) return read_position(names);
-  if (!is_set(names.count)) names.count = "SLURM_TASKS_PER_NODE";
   if (!both_set(names)) return std::nullopt;
   return position_below(names, tasks_on_this_node(names.count));
 }
 
 // The shells of salloc and sbatch get some of srun's variables, though they are no task of a step.
 bool in_slurm_shell() {
-  return is_set("SLURM_JOB_ID") && !is_set("SLURM_STEP_ID") &&
-         is_set(slurm.job.index) != is_set(slurm.job.count);
+  constexpr std::int64_t first_special_step = 0xFFFFFFF0;
+  const auto step = parse_integer(variable("SLURM_STEP_ID"));
+  return is_set("SLURM_JOB_ID") && (!step || *step < 0 || *step >= first_special_step);
 }
 
 bool number_alike(const Launcher& one, const Launcher& other) {
   return variable(one.job.index) == variable(other.job.index) &&
          variable(one.job.count) == variable(other.job.count);
+}
+
+// After `RANK=$SLURM_PROCID`, only the outer launcher knows the place on the node.
+Position position_on_node(const Launcher& launcher, int processes) {
+  std::optional<Position> only_index;
+  for (const Launcher& source : launchers) {
+    const auto on_node = number_alike(source, launcher) ? read_node_position(source) : std::nullopt;
+    if (!on_node) continue;
+    if (const int least = std::max(on_node->count - 1, on_node->index); least >= processes) {
+      fail(RW_ERROR_SETUP, "{} puts {} processes on this node, but {} is {}; correct one of them",
+           on_node->count > 0 ? source.node.count : source.node.index, std::int64_t{least} + 1,
+           launcher.job.count, processes);
+    }
+    if (on_node->count > 0 && (!only_index || only_index->index == on_node->index)) return *on_node;
+    if (!only_index) only_index = on_node;
+  }
+  return processes == 1 ? Position{0, 1} : only_index.value_or(Position{0, 1});
+}
+
+int own_devices(const Launcher& launcher) {
+  if (!number_alike(slurm, launcher)) return 0;
+  const std::string_view request = variable("SLURM_GPUS_PER_TASK");  // "2" or "a100:2"
+  const auto count = parse_integer(request.substr(request.rfind(':') + 1));
+  return static_cast<int>(std::clamp<std::int64_t>(count.value_or(0), 0, 1 << 20));
 }
 
 }  // namespace
@@ -121,22 +148,16 @@ ProcessPlace place_from_environment() {
     if (&launcher == &slurm && in_slurm_shell()) continue;
     const auto in_job = read_position(launcher.job);
     if (!in_job) continue;
-    // After `RANK=$SLURM_PROCID`, only the outer launcher knows the place on the node.
-    for (const Launcher& source : launchers) {
-      const auto on_node =
-          number_alike(source, launcher) ? read_node_position(source) : std::nullopt;
-      if (!on_node) continue;
-      if (on_node->count > in_job->count) {
-        fail(RW_ERROR_SETUP, "{} puts {} processes on this node, but {} is {}; correct one of them",
-             source.node.count, on_node->count, launcher.job.count, in_job->count);
-      }
-      return {in_job->index, in_job->count, on_node->index, on_node->count};
-    }
-    return {in_job->index, in_job->count, 0, 1};
+    const Position on_node = position_on_node(launcher, in_job->count);
+    return {in_job->index, in_job->count, on_node.index, on_node.count, own_devices(launcher)};
   }
-  if (const auto on_node = read_position(launchers.front().node); on_node && on_node->count > 1) {
+  if (const auto on_node = read_node_position(launchers.front()); on_node && on_node->count > 1) {
     fail(RW_ERROR_SETUP, "LOCAL_WORLD_SIZE is {} but RANK and WORLD_SIZE are not set; set them too",
          on_node->count);
+  }
+  if (is_set("LOCAL_RANK") && number("LOCAL_RANK", 0) > 0) {
+    fail(RW_ERROR_SETUP, "LOCAL_RANK is {} but RANK and WORLD_SIZE are not set; set them too",
+         number("LOCAL_RANK", 0));
   }
   return {};
 }

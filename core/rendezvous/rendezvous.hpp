@@ -18,7 +18,8 @@ struct ProcessPlace {
   int index = 0;
   int count = 1;
   int local_index = 0;  // among the processes of its node
-  int local_count = 1;
+  int local_count = 1;  // 0 if the launcher gave only the index
+  int own_devices = 0;  // if the launcher says that it shows each process only so many
 };
 
 /// Reads the variables of torchrun, Slurm, Open MPI or PMI. With none set, the process is alone.

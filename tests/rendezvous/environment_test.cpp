@@ -65,6 +65,18 @@ TEST_CASE("the innermost launcher counts, and an outer one that agrees adds the 
 
 TEST_CASE("a program started by hand inside a Slurm allocation is alone") {
   CHECK(place_given({"SLURM_JOB_ID=7", "SLURM_NTASKS=4"}) == "0/1 0/1");
+  for (const std::string step : {"", "4294967290", "-6"}) {
+    CHECK(place_given({"SLURM_JOB_ID=7", "SLURM_NTASKS=4", "SLURM_PROCID=0",
+                       "SLURM_STEP_ID=" + step}) == "0/1 0/1");
+  }
+}
+
+TEST_CASE("LOCAL_RANK needs no LOCAL_WORLD_SIZE") {
+  CHECK(place_given({"RANK=5", "WORLD_SIZE=8", "LOCAL_RANK=1"}) == "5/8 1/0");
+  CHECK(place_given({"RANK=0", "WORLD_SIZE=1", "LOCAL_RANK=0"}) == "0/1 0/1");
+  CHECK(place_given({"LOCAL_RANK=0"}) == "0/1 0/1");
+  CHECK(place_given({"RANK=1", "WORLD_SIZE=4", "LOCAL_RANK=1", "SLURM_PROCID=1", "SLURM_NTASKS=4",
+                     "SLURM_LOCALID=1", "SLURM_TASKS_PER_NODE=2(x2)"}) == "1/4 1/2");
 }
 
 TEST_CASE("malformed, half-set and inconsistent variables are named") {
@@ -76,7 +88,9 @@ TEST_CASE("malformed, half-set and inconsistent variables are named") {
   check_refused({"RANK=0\r", "WORLD_SIZE=2"}, "RANK is \"0\\x0d\"");
   check_refused({"RANK=0", "WORLD_SIZE=0"}, "WORLD_SIZE is \"0\"");
   check_refused({"RANK=2", "WORLD_SIZE=2"}, "RANK is 2 but WORLD_SIZE gives 2 processes");
-  check_refused({"RANK=0", "WORLD_SIZE=2", "LOCAL_RANK=0"}, "LOCAL_WORLD_SIZE is not");
+  check_refused({"RANK=0", "WORLD_SIZE=2", "LOCAL_WORLD_SIZE=2"}, "LOCAL_RANK is not");
+  check_refused({"RANK=0", "WORLD_SIZE=2", "LOCAL_RANK=2"}, "LOCAL_RANK puts 3");
+  check_refused({"LOCAL_RANK=1"}, "RANK and WORLD_SIZE are not set");
   check_refused({"RANK=0", "WORLD_SIZE=2", "LOCAL_RANK=2", "LOCAL_WORLD_SIZE=2"},
                 "LOCAL_RANK is 2");
   check_refused({"RANK=0", "WORLD_SIZE=2", "LOCAL_RANK=0", "LOCAL_WORLD_SIZE=3"}, "puts 3");
