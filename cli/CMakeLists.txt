@@ -2,7 +2,7 @@ add_executable(rankwise_cli arguments.cpp info.cpp main.cpp run.cpp sim.cpp)
 rankwise_configure(rankwise_cli)
 set_target_properties(rankwise_cli PROPERTIES OUTPUT_NAME rankwise)
 target_link_libraries(rankwise_cli PRIVATE
-  rankwise rankwise_bench rankwise_conform rankwise_launch rankwise_rendezvous rankwise_sim_process
+  rankwise rankwise_bench rankwise_conform rankwise_launch rankwise_rendezvous rankwise_sim_campaign
   rankwise_standin CLI11::CLI11)
 # Parsing takes no time to run, but optimising CLI11 takes long.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

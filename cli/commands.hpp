@@ -26,7 +26,13 @@ struct SimArguments {
   Typed timeout;
   Typed stop_after;
   Typed report;
+  Typed explore;
+  Typed strategy;
+  Typed schedule;
+  Typed parallel;
   std::vector<std::string> allow;
+  std::vector<std::string> faults;
+  bool run_twice = false;
   bool keep_going = false;
   bool standin = false;
 };

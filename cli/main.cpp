@@ -51,10 +51,26 @@ void add_sim_options(CLI::App& command, SimArguments& sim) {
              "Whose rules to follow: nccl (the default), gloo or ucx");
   add_option(command, "--seed", "S", sim.seed,
              "Decides what test and wait_any answer, and Python's random state; 0 by default");
+  add_option(command, "--explore", "K", sim.explore,
+             "Try up to K schedules that a real backend may take, and stop at a failure");
+  add_option(command, "--strategy", "S", sim.strategy,
+             "How --explore picks them: random (the default), pct or exhaustive");
+  add_option(command, "--schedule", "TEXT", sim.schedule,
+             "Run the schedule that a report's replay command names");
+  command
+      .add_option("--fault", sim.faults,
+                  "Inject a fault: crash:RANK@N, stall:RANK@N, delay:RANK@N,for=TIME or "
+                  "cut:RANK@N,to=PEER; * tries each; may be repeated")
+      ->type_name("SPEC")
+      ->allow_extra_args(false);
+  add_option(command, "--parallel", "N", sim.parallel,
+             "How many runs of a search or sweep go on at once; by default one a core");
+  command.add_flag("--run-twice", sim.run_twice,
+                   "Run again, also with other contents in fresh memory, and report what differs");
   command.add_flag("--keep-going", sim.keep_going,
                    "After an error, do what the modelled backend would");
   add_option(command, "--timeout", "T", sim.timeout,
-             "End as inconclusive after this time, such as 30s or 10m");
+             "End a run as inconclusive after this time, such as 30s or 10m");
   command.add_option("--allow", sim.allow, "Waive a finding; may be repeated")
       ->type_name("KIND[@FILE:LINE]")
       ->allow_extra_args(false);

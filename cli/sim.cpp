@@ -1,14 +1,15 @@
 #include <fcntl.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
 
 #include "arguments.hpp"
+#include "campaign/campaign.hpp"
 #include "commands.hpp"
 #include "platform/descriptor.hpp"
-#include "process/host.hpp"
 #include "standin/hub/program.hpp"
 #include "standin/hub/simulate.hpp"
 #include "support/failure.hpp"
@@ -18,6 +19,8 @@ namespace rw::cli {
 namespace {
 
 using rankwise::sim::Model;
+using rankwise::sim::Report;
+using rankwise::sim::Strategy;
 using rankwise::sim::Verdict;
 
 Model parse_model(const std::string& text) {
@@ -25,6 +28,33 @@ Model parse_model(const std::string& text) {
     if (lower_case(text) == to_string(model)) return model;
   }
   refuse("--model", text, "nccl, gloo or ucx");
+}
+
+Strategy parse_strategy(const std::string& text) {
+  for (const Strategy strategy : {Strategy::random, Strategy::pct, Strategy::exhaustive}) {
+    if (lower_case(text) == to_string(strategy)) return strategy;
+  }
+  refuse("--strategy", text, "random, pct or exhaustive");
+}
+
+void plan_repetitions(rankwise::sim::Options& options, const SimArguments& arguments) {
+  constexpr int most_at_once = 1024;
+  options.faults = arguments.faults;
+  options.run_twice = arguments.run_twice;
+  if (arguments.explore) options.explore = parse_number("--explore", *arguments.explore, 1);
+  if (arguments.strategy) {
+    options.strategy = parse_strategy(*arguments.strategy);
+    if (!arguments.explore) refuse("--strategy", *arguments.strategy, "--explore K with it");
+  }
+  if (arguments.schedule) {
+    options.schedule = *arguments.schedule;
+    if (options.schedule.empty()) refuse("--schedule", "", "the text of a report's replay command");
+  }
+  const auto at_once = arguments.parallel ? parse_integer(*arguments.parallel) : 0;
+  if (arguments.parallel && (!at_once || *at_once < 1 || *at_once > most_at_once)) {
+    refuse("--parallel", *arguments.parallel, fmt::format("a number from 1 to {}", most_at_once));
+  }
+  options.threads = static_cast<int>(at_once.value_or(0));
 }
 
 sim::ProgramRun plan_run(const JobArguments& job, const SimArguments& arguments) {
@@ -45,12 +75,14 @@ sim::ProgramRun plan_run(const JobArguments& job, const SimArguments& arguments)
       refuse("--timeout", *arguments.timeout, "a positive time such as 30s, 500ms or 10m");
     }
   }
+  plan_repetitions(options, arguments);
   run.command = command_for(job);
   run.is_python = is_python(job);
   return run;
 }
 
-std::string replay_command(const JobArguments& job, const SimArguments& arguments) {
+std::string replay_command(const JobArguments& job, const SimArguments& arguments,
+                           const Report& report) {
   std::string command = "rankwise sim";
   const auto add = [&](std::string_view option, const Typed& value) {
     if (value) command += fmt::format(" {} {}", option, shell_quoted(*value));
@@ -59,6 +91,15 @@ std::string replay_command(const JobArguments& job, const SimArguments& argument
   if (arguments.model) add("--model", lower_case(*arguments.model));
   add("--devices", job.devices);
   add("--seed", arguments.seed.value_or("0"));
+  if (!report.schedule.empty()) {
+    add("--schedule", report.schedule);
+  } else {
+    add("--explore", arguments.explore);
+    if (arguments.strategy) add("--strategy", lower_case(*arguments.strategy));
+    add("--parallel", arguments.parallel);
+  }
+  for (const std::string& fault : arguments.faults) add("--fault", fault);
+  if (arguments.run_twice) command += " --run-twice";
   if (arguments.keep_going) command += " --keep-going";
   add("--timeout", arguments.timeout);
   for (const std::string& waiver : arguments.allow) add("--allow", waiver);
@@ -68,6 +109,22 @@ std::string replay_command(const JobArguments& job, const SimArguments& argument
   if (job.program[0].starts_with('-') && !job.program[0].starts_with("-m")) command += " --";
   for (const std::string& word : job.program) command += " " + shell_quoted(word);
   return command;
+}
+
+void refuse_what_the_standin_lacks(const SimArguments& arguments) {
+  const std::array<std::pair<const char*, bool>, 4> options{
+      {{"--explore", arguments.explore.has_value()},
+       {"--schedule", arguments.schedule.has_value()},
+       {"--fault", !arguments.faults.empty()},
+       {"--run-twice", arguments.run_twice}}};
+  for (const auto& [option, is_given] : options) {
+    if (!is_given) continue;
+    fail(
+        RW_ERROR_INVALID_ARGUMENT,
+        "{} does not work on a program that calls NCCL itself, which the stand-in runs once and in "
+        "one order; leave it out, or make the calls through Rankwise or PyTorch",
+        option);
+  }
 }
 
 [[noreturn]] void cannot_write(const std::string& path, int error) {
@@ -102,13 +159,14 @@ int simulate(const JobArguments& job, const SimArguments& arguments) {
   const sim::ProgramRun run = plan_run(job, arguments);
   if (arguments.report) check_report_path(*arguments.report, job.program[0]);
   const bool uses_standin = arguments.standin || standin::calls_nccl(run.command);
-  rankwise::sim::Report report = uses_standin ? standin::simulate(run) : sim::run_program(run);
+  if (uses_standin) refuse_what_the_standin_lacks(arguments);
+  Report report = uses_standin ? standin::simulate(run) : sim::run_campaign(run);
   if (!uses_standin && standin::calls_cuda(run.command)) {
     report.notes.emplace_back(
         "the program's own CUDA calls are not simulated, so its streams' waits and copies went "
         "unseen; `rankwise run --standin --backend nccl` covers them");
   }
-  report.replay = replay_command(job, arguments);
+  report.replay = replay_command(job, arguments, report);
   // With standard error closed, as by `2>&1 | head`, the file and the status still count.
   std::signal(SIGPIPE, SIG_IGN);
   std::fputs(report.text().c_str(), stderr);

@@ -22,7 +22,8 @@ int simulate(int ranks, const std::vector<std::string>& command) {
   const rankwise::sim::Report report =
       sim::run_program({.options = {.ranks = ranks, .allow = {"invalid-argument"}},
                         .command = command,
-                        .timeout = {}});
+                        .timeout = {}})
+          .report;
   if (report == rankwise::sim::Verdict::clean && report.findings.empty()) return 0;
   fmt::print("{}", report.text());
   return 1;

@@ -37,12 +37,12 @@ void restore_signals() {
 }
 
 // Returns only if that fails.
-void become(const ChildPlan& plan, bool keeps_input, pid_t keeper) {
+void become(const ChildPlan& plan, pid_t keeper) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != keeper) _exit(1);
   // With no controlling terminal, it can read the user's without being stopped.
   setsid();
-  if (!keeps_input && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0) return;
+  if (dup2(plan.input, STDIN_FILENO) < 0) return;
   if (dup2(plan.output, STDOUT_FILENO) < 0 || dup2(plan.errors, STDERR_FILENO) < 0) return;
   for (const int descriptor : plan.inherited) fcntl(descriptor, F_SETFD, 0);
   restore_signals();
@@ -50,7 +50,7 @@ void become(const ChildPlan& plan, bool keeps_input, pid_t keeper) {
 }
 
 // Gives 0 or an errno.
-int start(ChildPlan& plan, bool keeps_input) {
+int start(ChildPlan& plan) {
   if (plan.arguments.empty()) return 0;
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return errno;
@@ -60,7 +60,7 @@ int start(ChildPlan& plan, bool keeps_input) {
   const pid_t pid = fork();
   if (pid < 0) return errno;
   if (pid == 0) {
-    become(plan, keeps_input, keeper);
+    become(plan, keeper);
     const int error = errno;
     _exit(write(to_keeper.get(), &error, sizeof error) < 0 ? 126 : 127);
   }
@@ -72,7 +72,7 @@ int start(ChildPlan& plan, bool keeps_input) {
 
 bool start_all(std::span<ChildPlan> children, int channel) {
   for (std::size_t child = 0; child < children.size(); ++child) {
-    if (const int error = start(children[child], child == 0); error != 0) {
+    if (const int error = start(children[child]); error != 0) {
       tell(channel, KeeperNews::Kind::not_started, child, error);
       return false;
     }

@@ -14,10 +14,11 @@ namespace rw {
 struct ChildPlan {
   std::vector<char*> arguments;  // both end with a null pointer; none if another child forks it
   std::vector<char*> environment;
+  int input = -1;
   int output = -1;
   int errors = -1;
   std::vector<int> inherited;  // further descriptors that it keeps
-  pid_t pid = 0;               // the keeper's own note
+  pid_t pid = 0;               // once it has been started
 };
 
 /// What the keeper sends, a packet each: `started` for every child in turn, unless one is

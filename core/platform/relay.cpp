@@ -40,6 +40,7 @@ bool open_terminal(Descriptor& source, Descriptor& child_end) {
 }  // namespace
 
 void Outlet::write(std::string_view bytes) {
+  if (diversion_) return diversion_(descriptor_, bytes);
   while (!bytes.empty() && !failed_) {
     pollfd watched{descriptor_, POLLOUT, 0};
     if (const int ready = poll(&watched, 1, 1000); ready <= 0) {

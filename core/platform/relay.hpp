@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,11 @@ namespace rw {
 /// This process's standard output or error. After a failure it discards what it is given.
 class Outlet {
  public:
-  explicit Outlet(int descriptor) : descriptor_(descriptor) {}
+  using Diversion = std::function<void(int descriptor, std::string_view bytes)>;
+
+  /// With a `diversion`, that gets the bytes instead.
+  explicit Outlet(int descriptor, Diversion diversion = {})
+      : descriptor_(descriptor), diversion_(std::move(diversion)) {}
 
   /// Waits for a slow reader, but not once this process has been asked to end.
   void write(std::string_view bytes);
@@ -21,6 +26,7 @@ class Outlet {
 
  private:
   int descriptor_;
+  Diversion diversion_;
   bool failed_ = false;
   bool broken_pipe_ = false;
 };

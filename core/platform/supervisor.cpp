@@ -1,17 +1,21 @@
 #include "platform/supervisor.hpp"
 
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <list>
 #include <map>
 #include <set>
 
 #include "platform/fork_plan.hpp"
+#include "platform/fork_server.hpp"
 #include "platform/keeper.hpp"
 #include "platform/relay.hpp"
 #include "platform/signal_catcher.hpp"
@@ -35,6 +39,67 @@ struct Child {
   pid_t pid = 0;
   bool running = false;
 };
+
+// The children of each fork server have one, and all others share one.
+struct Keeper {
+  Descriptor channel;
+  pid_t pid = -1;
+  bool is_own_child = false;
+  std::vector<int> children;  // by the index that it knows them by
+
+  Keeper() = default;
+  Keeper(const Keeper&) = delete;
+  Keeper& operator=(const Keeper&) = delete;
+
+  // It kills what is left before it ends.
+  ~Keeper() {
+    dismiss();
+    std::array<char, sizeof(KeeperNews)> news{};
+    for (ssize_t size = 1; channel && (size > 0 || (size < 0 && errno == EINTR));) {
+      size = recv(channel.get(), news.data(), news.size(), 0);
+    }
+    while (is_own_child && waitpid(pid, nullptr, 0) < 0 && errno == EINTR) {
+    }
+  }
+
+  void dismiss() const { shutdown(channel.get(), SHUT_WR); }
+
+  // Gives the keeper's end.
+  Descriptor open_channel() {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+      fail(RW_ERROR_SETUP, "cannot start the job: {}; raise `ulimit -Hn`", error_text());
+    }
+    channel = Descriptor(ends[0]);
+    return Descriptor(ends[1]);
+  }
+
+  void fork_for(std::span<ChildPlan> plans) {
+    const Descriptor keeper_end = open_channel();
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid = fork();
+    if (pid == 0) {
+      channel.reset();
+      run_keeper(plans, keeper_end.get());
+    }
+    const int error = errno;
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    is_own_child = pid > 0;
+    if (pid < 0) {
+      fail(RW_ERROR_SETUP, "cannot start the job: {}; check `ulimit -u`", error_text(error));
+    }
+  }
+};
+
+// Nothing unless it is a file. Opened again, it has a position of its own.
+Descriptor reopen_input() {
+  struct stat input {};
+  if (fstat(STDIN_FILENO, &input) != 0 || !S_ISREG(input.st_mode)) return {};
+  return Descriptor(open("/proc/self/fd/0", O_RDONLY | O_CLOEXEC));
+}
 
 // Children inherit it, as each may connect to all the others.
 void raise_open_file_limit(std::size_t children) {
@@ -103,48 +168,93 @@ ChildExit ChildExit::from_wait_status(int child, int status) {
 }
 
 struct Supervisor::State {
-  SignalCatcher signals;
-  Outlet output{STDOUT_FILENO};
-  Outlet errors{STDERR_FILENO};
+  std::optional<SignalCatcher> signals;
+  Outlet output;
+  Outlet errors;
   Descriptor epoll{epoll_create1(EPOLL_CLOEXEC)};
-  Descriptor channel;
-  pid_t keeper = -1;
+  std::map<int, Keeper> keepers;  // by `ChildSpec::fork_server`
   std::vector<Child> children;
   std::map<int, ForkPlan> fork_plans;  // by the child that carries it out
   int running = 0;
   std::vector<pollfd> watched;
 
+  explicit State(const Outlet::Diversion& diversion)
+      : output(STDOUT_FILENO, diversion), errors(STDERR_FILENO, diversion) {
+    if (!epoll) fail(RW_ERROR_SETUP, "cannot start the job: {}; raise `ulimit -Hn`", error_text());
+  }
+
   ~State() {
-    channel.reset();
-    while (keeper > 0 && waitpid(keeper, nullptr, 0) < 0 && errno == EINTR) {
-    }
+    for (const auto& [server, keeper] : keepers) keeper.dismiss();
+    keepers.clear();
     for (Child& child : children) {
       child.output.flush();
       child.errors.flush();
     }
   }
 
-  void fork_keeper(std::span<ChildPlan> plans) {
-    std::array<int, 2> ends{};
-    if (!epoll || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      fail(RW_ERROR_SETUP, "cannot start the job: {}; raise `ulimit -Hn`", error_text());
+  void add_child(const ChildSpec& spec) {
+    using Medium = Relay::Medium;
+    const int index = static_cast<int>(children.size());
+    const bool may_have_terminal = children.size() < most_terminals;
+    const Child& child = children.emplace_back(Child{
+        Relay(output, spec.label, may_have_terminal ? Medium::terminal_if_possible : Medium::pipe),
+        Relay(errors, spec.label, Medium::pipe), spec.forked_by});
+    keepers[spec.fork_server].children.push_back(index);
+    if (spec.forked_by) {
+      fork_plans[*spec.forked_by].add(index, child.output.child_end(), child.errors.child_end(),
+                                      spec.environment);
     }
-    channel = Descriptor(ends[0]);
-    const Descriptor keeper_end(ends[1]);
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    keeper = fork();
-    if (keeper == 0) {
-      channel.reset();
-      run_keeper(plans, keeper_end.get());
+  }
+
+  // `inputs` are for the first child and for the others.
+  void start_own(Keeper& keeper, const std::vector<ChildSpec>& specs, std::array<int, 2> inputs) {
+    std::list<std::vector<std::string>> entries;
+    std::vector<ChildPlan> plans;
+    for (const int index : keeper.children) {
+      ChildPlan& plan = plans.emplace_back();
+      if (specs[index].forked_by) continue;
+      const auto forks = fork_plans.find(index);
+      entries.emplace_back();
+      if (forks != fork_plans.end()) entries.back().push_back(forks->second.variable());
+      plan = plan_for(specs[index], entries.back());
+      plan.input = inputs[index == 0 ? 0 : 1];
+      plan.output = children[index].output.child_end();
+      plan.errors = children[index].errors.child_end();
+      plan.inherited =
+          forks != fork_plans.end() ? forks->second.descriptors() : specs[index].inherited;
     }
-    const int error = errno;
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (keeper < 0) {
-      fail(RW_ERROR_SETUP, "cannot start the job: {}; check `ulimit -u`", error_text(error));
+    keeper.fork_for(plans);
+  }
+
+  void start_served(Keeper& keeper, int server, const std::vector<ChildSpec>& specs,
+                    std::array<int, 2> inputs) {
+    std::vector<ForkRequest> requests;
+    for (const int index : keeper.children) {
+      const Child& child = children[index];
+      requests.push_back(
+          {specs[index].environment,
+           {inputs[index == 0 ? 0 : 1], child.output.child_end(), child.errors.child_end()}});
     }
+    Descriptor keeper_end = keeper.open_channel();
+    keeper.pid = request_forks(server, keeper.channel.get(), std::move(keeper_end), requests);
+  }
+
+  void await_starts(const Keeper& keeper, const std::vector<ChildSpec>& specs) {
+    for (const int index : keeper.children) {
+      KeeperNews news{KeeperNews::Kind::not_started, 0, ECHILD};  // if the keeper itself has gone
+      recv(keeper.channel.get(), &news, sizeof news, 0);
+      if (news.kind != KeeperNews::Kind::started)
+        fail_to_start(specs[index].command[0], news.value);
+      Child& child = children[index];
+      child.pid = news.value;
+      child.running = true;
+      ++running;
+      child.output.close_child_end();
+      child.errors.close_child_end();
+      watch(child.output.source(), 2 * static_cast<std::uint64_t>(index));
+      watch(child.errors.source(), 2 * static_cast<std::uint64_t>(index) + 1);
+    }
+    watch(keeper.channel.get(), keeper_tag);
   }
 
   void watch(int descriptor, std::uint64_t tag) {
@@ -164,7 +274,7 @@ struct Supervisor::State {
       if (tag == signals_tag) {
         take_signals(events);
       } else if (tag == keeper_tag) {
-        take_exits(events);
+        for (const auto& [server, keeper] : keepers) take_exits(keeper, events);
       } else {
         // A terminal is slower than a pipe, and a last print should precede the error after it.
         Child& child = children[tag / 2];
@@ -180,7 +290,7 @@ struct Supervisor::State {
   }
 
   void take_signals(Events& events) {
-    for (const int number : signals.take()) {
+    for (const int number : signals->take()) {
       if (number != SIGTSTP) {
         events.signals.push_back(number);
         continue;
@@ -192,18 +302,19 @@ struct Supervisor::State {
     }
   }
 
-  void take_exits(Events& events) {
+  void take_exits(const Keeper& keeper, Events& events) {
     KeeperNews news;
     ssize_t size = 0;
-    while ((size = recv(channel.get(), &news, sizeof news, MSG_DONTWAIT)) > 0) {
+    while ((size = recv(keeper.channel.get(), &news, sizeof news, MSG_DONTWAIT)) > 0) {
       take_forks();
-      for (int index = 0; index < std::ssize(children); ++index) {
+      const bool is_orphan = news.kind == KeeperNews::Kind::orphan_ended;
+      const int ended = is_orphan ? -1 : keeper.children.at(news.child);
+      for (const int index : keeper.children) {
         const Child& child = children[index];
         // One that was never forked ends with the child that should have done it.
-        const bool has_ended =
-            news.kind == KeeperNews::Kind::orphan_ended
-                ? child.pid == news.child
-                : index == news.child || (child.pid == 0 && child.forked_by == news.child);
+        const bool has_ended = is_orphan
+                                   ? child.pid == news.child
+                                   : index == ended || (child.pid == 0 && child.forked_by == ended);
         if (child.running && has_ended) {
           record(ChildExit::from_wait_status(index, news.value), events);
         }
@@ -212,9 +323,9 @@ struct Supervisor::State {
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     // The keeper was killed, and the children die with it.
     signal_all(SIGKILL);
-    unwatch(channel.get());
-    for (std::size_t child = 0; child < children.size(); ++child) {
-      if (children[child].running) record({static_cast<int>(child), 0, SIGKILL}, events);
+    unwatch(keeper.channel.get());
+    for (const int index : keeper.children) {
+      if (children[index].running) record({index, 0, SIGKILL}, events);
     }
   }
 
@@ -233,66 +344,47 @@ struct Supervisor::State {
     events.exits.push_back(exit);
   }
 
+  [[nodiscard]] std::vector<ProcessEntry> descendants() const {
+    std::vector<ProcessEntry> all;
+    for (const auto& [server, keeper] : keepers) {
+      const std::vector<ProcessEntry> kept = descendants_of(keeper.pid);
+      all.insert(all.end(), kept.begin(), kept.end());
+    }
+    return all;
+  }
+
   void signal_all(int signal) const {
     // Listed first, while those that left their group can still be traced to their parents.
-    const std::vector<ProcessEntry> descendants = descendants_of(keeper);
+    const std::vector<ProcessEntry> listed = descendants();
     std::set<pid_t> groups;
     for (const Child& child : children) {
       if (child.running && child.pid > 0 && kill(-child.pid, signal) == 0) groups.insert(child.pid);
     }
-    for (const ProcessEntry& process : descendants) {
+    for (const ProcessEntry& process : listed) {
       if (!groups.contains(process.group)) kill(process.pid, signal);
     }
   }
 };
 
-Supervisor::Supervisor(const std::vector<ChildSpec>& children) {
-  raise_open_file_limit(children.size());
-  state_ = std::make_unique<State>();
+Supervisor::Supervisor(const std::vector<ChildSpec>& children, const Backstage* backstage) {
+  raise_open_file_limit(children.size() * (backstage != nullptr ? backstage->supervisors : 1));
+  state_ = std::make_unique<State>(backstage != nullptr ? backstage->print : nullptr);
   State& state = *state_;
-  std::vector<std::vector<std::string>> entries(children.size());
-  std::vector<ChildPlan> plans;
-  for (std::size_t i = 0; i < children.size(); ++i) {
-    using Medium = Relay::Medium;
-    const Medium medium = i < most_terminals ? Medium::terminal_if_possible : Medium::pipe;
-    state.children.push_back({Relay(state.output, children[i].label, medium),
-                              Relay(state.errors, children[i].label, Medium::pipe),
-                              children[i].forked_by});
-    if (const auto parent = children[i].forked_by) {
-      const Child& child = state.children[i];
-      state.fork_plans[*parent].add(static_cast<int>(i), child.output.child_end(),
-                                    child.errors.child_end(), children[i].environment);
-    }
-  }
-  for (std::size_t i = 0; i < children.size(); ++i) {
-    if (children[i].forked_by) {
-      plans.emplace_back();
-      continue;
-    }
-    const auto forks = state.fork_plans.find(static_cast<int>(i));
-    if (forks != state.fork_plans.end()) entries[i].push_back(forks->second.variable());
-    plans.push_back(plan_for(children[i], entries[i]));
-    plans[i].output = state.children[i].output.child_end();
-    plans[i].errors = state.children[i].errors.child_end();
-    if (forks != state.fork_plans.end()) plans[i].inherited = forks->second.descriptors();
-  }
-  state.fork_keeper(plans);
+  if (backstage == nullptr) state.watch(state.signals.emplace().descriptor(), signals_tag);
+  for (const ChildSpec& spec : children) state.add_child(spec);
 
-  for (std::size_t i = 0; i < children.size(); ++i) {
-    KeeperNews news{KeeperNews::Kind::not_started, 0, ECHILD};  // if the keeper itself has gone
-    recv(state.channel.get(), &news, sizeof news, 0);
-    if (news.kind != KeeperNews::Kind::started) fail_to_start(children[i].command[0], news.value);
-    Child& child = state.children[i];
-    child.pid = news.value;
-    child.running = true;
-    ++state.running;
-    child.output.close_child_end();
-    child.errors.close_child_end();
-    state.watch(child.output.source(), 2 * i);
-    state.watch(child.errors.source(), 2 * i + 1);
+  const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  const Descriptor file = backstage != nullptr ? reopen_input() : Descriptor();
+  std::array inputs{STDIN_FILENO, nothing.get()};
+  if (backstage != nullptr) inputs[0] = file ? file.get() : nothing.get();
+  for (auto& [server, keeper] : state.keepers) {
+    if (server < 0) {
+      state.start_own(keeper, children, inputs);
+    } else {
+      state.start_served(keeper, server, children, inputs);
+    }
   }
-  state.watch(state.signals.descriptor(), signals_tag);
-  state.watch(state.channel.get(), keeper_tag);
+  for (const auto& [server, keeper] : state.keepers) state.await_starts(keeper, children);
 }
 
 Supervisor::~Supervisor() = default;
@@ -334,7 +426,7 @@ void Supervisor::mute() {
   }
 }
 
-std::vector<ProcessEntry> Supervisor::descendants() const { return descendants_of(state_->keeper); }
+std::vector<ProcessEntry> Supervisor::descendants() const { return state_->descendants(); }
 
 int Supervisor::running() const { return state_->running; }
 

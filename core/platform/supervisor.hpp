@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -21,6 +22,17 @@ struct ChildSpec {
   std::string label;  // put before each line that it prints, such as "[2] "
   // An earlier child that forks this one, as platform/fork_plan.hpp describes.
   std::optional<int> forked_by{};
+  // Or the socket of a server that does, as platform/fork_server.hpp describes.
+  int fork_server = -1;
+  std::vector<int> inherited{};  // descriptors that it keeps, unless it is forked
+};
+
+/// For a supervisor that is one of several in this process. It leaves the signals alone, and its
+/// first child reads standard input only if that is a file, which it then has to itself.
+struct Backstage {
+  /// Gets what would have been written to standard output or error.
+  std::function<void(int descriptor, std::string_view bytes)> print;
+  std::size_t supervisors = 1;  // how many like it may exist at once
 };
 
 /// Such as "SIGSEGV".
@@ -39,7 +51,8 @@ struct ChildExit {
 };
 
 /// Starts child processes, relays their output line by line with a label, and leaves none of them
-/// or their descendants behind, even if this process is killed. One exists at a time.
+/// or their descendants behind, even if this process is killed. One exists at a time, unless they
+/// are `Backstage`.
 class Supervisor {
  public:
   struct Events {
@@ -50,7 +63,7 @@ class Supervisor {
   };
 
   /// Throws a `Failure` that names the cause if a program cannot be started.
-  explicit Supervisor(const std::vector<ChildSpec>& children);
+  explicit Supervisor(const std::vector<ChildSpec>& children, const Backstage* backstage = nullptr);
   /// Kills what still runs and relays the last output.
   ~Supervisor();
   Supervisor(const Supervisor&) = delete;

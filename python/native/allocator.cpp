@@ -30,8 +30,12 @@ void release(void* data) {
 
 void mark(Range allocation, OriginId origin) {
   if (origin == 0) return;
-  sim::fill(allocation, Origins::pattern_of(origin));
   Memory& all = memory();
+  if (all.filling.is_set()) {
+    const std::lock_guard lock(all.mutex);
+    if (all.filled.fill(allocation, all.filling, all.origins[origin].allocation)) return;
+  }
+  sim::fill(allocation, Origins::pattern_of(origin));
   const std::lock_guard lock(all.mutex);
   all.tidy(&all.add_shadow(allocation, origin));
 }
@@ -77,6 +81,9 @@ extern "C" {
 RW_EXPORT void* rwpy_start_of_thread() { return &start; }
 
 RW_EXPORT void rwpy_set_origin_finder(OriginId (*find)()) { find_origin = find; }
+
+/// Call it once the process has its own environment, and before it has other threads.
+RW_EXPORT void rwpy_read_filling() { memory().filling = rw::sim::Filling::from_environment(); }
 
 /// For fresh memory of another allocator.
 RW_EXPORT void rwpy_mark_foreign(void* data, std::size_t bytes, OriginId origin) {

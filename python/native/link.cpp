@@ -2,6 +2,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <csignal>
+
+#include "platform/keeper.hpp"
 #include "platform/threads.hpp"
 #include "process/client.hpp"
 #include "process/lifeline.hpp"
@@ -65,6 +68,16 @@ RW_EXPORT void rwpy_say_farewell(std::int32_t code) { lifeline::say_farewell(cod
 
 RW_EXPORT void rwpy_discard_errors() {
   dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+}
+
+/// Makes this process the keeper of the children that it has forked. It never returns.
+RW_EXPORT void rwpy_run_keeper(const std::int32_t* pids, std::size_t count, std::int32_t channel) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, nullptr);
+  std::vector<ChildPlan> children(count);
+  for (std::size_t i = 0; i < count; ++i) children[i].pid = pids[i];
+  run_keeper(children, channel);
 }
 
 RW_EXPORT bool rwpy_await_question() { return lifeline::await_question(); }

@@ -67,6 +67,11 @@ class TensorHeap final : public sim::HeapView, sim::UseTracker {
     return all.origins[all.origins.find(stamp).value()].allocation;
   }
 
+  std::vector<sim::Allocator> take_new_allocators() override {
+    const std::lock_guard lock(memory().mutex);
+    return memory().filled.take_new();
+  }
+
   UseTracker* use_tracker() override { return this; }
 
   std::vector<sim::Mark> marks_in(Range range) override {

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "rank/filling.hpp"
 #include "shadow.hpp"
 
 namespace rw::python {
@@ -25,6 +26,8 @@ struct Memory {
 
   std::mutex mutex;
   Origins origins;
+  sim::Filling filling;
+  sim::AllocatorList filled;
   std::map<std::uintptr_t, Shadow> shadows;
   std::map<std::uintptr_t, Pin> pins;
   std::atomic<bool> has_entries = false;  // read without the mutex

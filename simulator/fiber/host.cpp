@@ -4,6 +4,7 @@
 #include "engine/engine.hpp"
 #include "fiber/fiber.hpp"
 #include "rank/caller.hpp"
+#include "repeat/transcript.hpp"
 #include "support/prefetch.hpp"
 
 namespace rw::sim {
@@ -72,6 +73,14 @@ class Host {
     Report report = engine.finish(may_run, limit);
     for (const auto& process : processes_) process->stop();
     return report;
+  }
+
+  void list_allocators(Transcript& transcript) {
+    for (const auto& process : processes_) {
+      for (const Allocator& allocator : process->session->buffers.take_new_allocators()) {
+        transcript.add(process->session->placement.process, allocator);
+      }
+    }
   }
 
   /// Who runs next: a process, or else the host's own loop.
@@ -260,10 +269,13 @@ void FiberProcess::issue(Submission&& submission) {
 }  // namespace
 
 Outcome run_fibers(const Options& options, const std::vector<ProcessSlot>& layout,
-                   const Program& program, const Schedule* schedule) {
+                   const Program& program, const Trial& trial) {
   Host host(options, layout, program);
-  if (schedule != nullptr) host.engine.follow(*schedule);
-  return {host.run(), host.engine.trail()};
+  trial.prepare(host.engine, 0);
+  for (FiberProcess* process : host.runnable) process->session->buffers.use_filling(trial.filling);
+  Outcome outcome{host.run(), host.engine.trail()};
+  if (trial.filling.lists_allocators) host.list_allocators(*trial.transcript);
+  return outcome;
 }
 
 Caller& current_caller() {

@@ -5,6 +5,7 @@
 
 #include "fiber/host.hpp"
 #include "platform/scheduling.hpp"
+#include "repeat/run_twice.hpp"
 #include "support/failure.hpp"
 
 namespace rw::sim {
@@ -55,9 +56,12 @@ int workers_of(const Options& options) {
 Report run_or_search(const Options& options, const std::vector<ProcessSlot>& layout,
                      const Program& program) {
   const int workers = workers_of(options);
-  if (!wants_search(options)) return run_fibers(options, layout, program, nullptr).report;
+  const std::function<Outcome(const Trial&)> once = [&](const Trial& trial) {
+    return run_fibers(options, layout, program, trial);
+  };
+  if (!wants_search(options)) return run_and_repeat(options, nullptr, once).report;
   const auto run = [&](const Schedule& schedule, int) {
-    return run_fibers(options, layout, program, &schedule);
+    return run_and_repeat(options, &schedule, once);
   };
   return search(options, {run, workers}).report;
 }

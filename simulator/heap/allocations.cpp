@@ -4,9 +4,12 @@
 #include <sys/mman.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <utility>
+
+#include "support/hash.hpp"
 
 namespace rw::heap {
 namespace {
@@ -51,7 +54,22 @@ struct Tables {
   Map<std::uintptr_t, Allocation> live;
   Map<Frames, sim::Stamp> stamps;
   Map<sim::Stamp, Frames> frames;
+  Map<sim::Stamp, std::uint32_t> keys;
 };
+
+// Addresses differ from run to run, but not their place in a page, nor the call that precedes them.
+std::uint32_t make_key(const Frames& frames) {
+  std::uint64_t key = 0;
+  for (const std::uintptr_t address : frames) {
+    std::uint32_t code = 0;
+    const std::uintptr_t in_page = address % 4096;
+    if (in_page >= sizeof code) {
+      std::memcpy(&code, reinterpret_cast<const void*>(address - sizeof code), sizeof code);
+    }
+    key = hash_of(key, in_page, code);
+  }
+  return static_cast<std::uint32_t>(key);
+}
 
 std::mutex mutex;
 
@@ -74,7 +92,10 @@ sim::Stamp stamp_for(const Frames& frames) {
   const auto ordinal = static_cast<std::uint32_t>(all.stamps.size());
   const auto [found, added] =
       all.stamps.try_emplace(key, sim::nth_stamp(ordinal, 0) | sim::heap_stamp_bit);
-  if (added) all.frames[found->second] = key;
+  if (added) {
+    all.frames[found->second] = key;
+    all.keys[found->second] = make_key(key);
+  }
   return found->second;
 }
 
@@ -82,6 +103,11 @@ const std::uintptr_t* frames_of(sim::Stamp stamp) {
   const std::lock_guard lock(mutex);
   const auto found = tables().frames.find(stamp);
   return found == tables().frames.end() ? nullptr : found->second.data();
+}
+
+std::uint32_t key_of(sim::Stamp stamp) {
+  const std::lock_guard lock(mutex);
+  return tables().keys[stamp];
 }
 
 void remember(const void* memory, Allocation allocation) {

@@ -20,6 +20,8 @@ struct Allocation {
 
 sim::Stamp stamp_for(const Frames& frames);
 const std::uintptr_t* frames_of(sim::Stamp stamp);
+/// Of a stamp that was given out.
+std::uint32_t key_of(sim::Stamp stamp);
 
 void remember(const void* memory, Allocation allocation);
 Allocation forget(const void* memory);

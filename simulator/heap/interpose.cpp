@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "heap/allocations.hpp"
+#include "rank/filling.hpp"
 
 #define VISIBLE [[gnu::visibility("default")]]
 #define CALLER reinterpret_cast<std::uintptr_t>(__builtin_return_address(0))
@@ -34,6 +35,7 @@ constexpr std::size_t most_tracked = std::size_t{256} << 20;
 // Not before this library has started, as a sanitizer allocates before locks work. Never in Python,
 // whose ranks track their tensors themselves.
 bool is_on = false;
+constinit sim::Filling filling;
 
 template <class Function>
 Function* next(Function*& cache, const char* name) {
@@ -72,8 +74,10 @@ bool is_tracked(const void* memory, std::size_t bytes) {
 }
 
 void mark(void* memory, std::size_t written, heap::Allocation allocation) {
+  const bool is_refilled = filling.is_set() && filling.covers(heap::key_of(allocation.stamp));
   sim::fill(sim::Range::of(static_cast<std::byte*>(memory) + written, allocation.bytes - written),
-            sim::unwritten_tag | allocation.stamp);
+            is_refilled ? 0x0101'0101U * static_cast<std::uint32_t>(filling.byte)
+                        : sim::unwritten_tag | allocation.stamp);
   heap::remember(memory, allocation);
 }
 
@@ -112,6 +116,7 @@ void* next_new(void* (*&cache)(Arguments...), const char* name, Arguments... arg
 [[gnu::constructor]] void start() {
   heap::guard_against_fork();
   dl_iterate_phdr(find_dynamic_loader, nullptr);
+  filling = sim::Filling::from_environment();
   is_on = Py_IsInitialized == nullptr;
 }
 
@@ -119,7 +124,8 @@ void* next_new(void* (*&cache)(Arguments...), const char* name, Arguments... arg
 
 extern "C" {
 
-VISIBLE extern const rw_heap_tracker rankwise_heap_tracker{heap::stamp_at, heap::frames_of};
+VISIBLE extern const rw_heap_tracker rankwise_heap_tracker{heap::stamp_at, heap::frames_of,
+                                                           heap::key_of};
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved
 

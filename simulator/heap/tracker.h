@@ -13,6 +13,8 @@ typedef struct rw_heap_tracker {
   /* The return addresses of the call that `stamp` stands for, innermost first and padded with 0.
    * NULL if the stamp was never given out. */
   const uintptr_t* (*frames_of)(uint16_t stamp);
+  /* A number for that call which is the same in every run of the program. */
+  uint32_t (*key_of)(uint16_t stamp);
 } rw_heap_tracker;
 
 #define RW_HEAP_TRACKER_SYMBOL "rankwise_heap_tracker"

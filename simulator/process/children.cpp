@@ -100,12 +100,16 @@ Environment node_variables(const std::vector<ProcessSlot>& layout, int index) {
 
 std::vector<ChildSpec> describe_children(const ProgramRun& run,
                                          const std::vector<ProcessSlot>& layout,
-                                         const Listener& listener) {
+                                         const Listener& listener, const Filling& filling,
+                                         std::span<const int> fork_servers) {
   // Those of a launcher around `rankwise sim` itself.
   for (const char* name : {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK"}) {
     unsetenv(name);
   }
-  const Environment shared = shared_variables(run, listener);
+  Environment shared = shared_variables(run, listener);
+  shared.emplace_back(settings::sim_filling.name,
+                      fmt::format("{} {} {} {:d}", filling.byte, filling.first, filling.last,
+                                  filling.lists_allocators));
   const bool starts_ranks = run.options.ranks > 0;
   std::vector<ChildSpec> children;
   for (int index = 0; index < std::ssize(layout); ++index) {
@@ -114,6 +118,9 @@ std::vector<ChildSpec> describe_children(const ProgramRun& run,
     if (starts_ranks || layout.size() > 1) child.label = fmt::format("[{}] ", index);
     if (starts_ranks && run.is_python && index >= warm_parents) {
       child.forked_by = index % warm_parents;
+    }
+    if (!fork_servers.empty()) {
+      child.fork_server = fork_servers[std::exchange(child.forked_by, {}).value_or(index)];
     }
     Environment& variables = child.environment;
     variables = starts_ranks ? rank_variables(layout, index) : node_variables(layout, index);

@@ -51,6 +51,7 @@ std::shared_ptr<Session> session_of_process(const Seat& seat) {
   const std::pair wanted(fork_generation(), seat.job);
   if (!session || made_for != wanted) {
     session = std::make_shared<Session>(seat.placement, find_heap_view());
+    session->buffers.use_filling(Filling::from_environment());
     if (seat.reports_signals) lifeline::report_fatal_signals();
   }
   made_for = wanted;
@@ -73,6 +74,7 @@ class Connection final : public Caller {
   }
 
   Reply ask(Request&& request) override {
+    if (lists_allocators_) tell_allocators();
     auto answer = window_.unpack<Answer>(exchange(window_.pack(std::move(request))));
     if (!answer.refusal.empty()) throw Failure(RW_ERROR_SETUP, answer.refusal);
     return std::move(answer.reply);
@@ -83,6 +85,15 @@ class Connection final : public Caller {
   }
 
  private:
+  void tell_allocators() {
+    const std::lock_guard lock(session->mutex);
+    const auto tell = [](const std::vector<Allocator>& allocators) {
+      for (const Allocator& allocator : allocators) lifeline::tell(allocator);
+    };
+    tell(session->buffers.take_new_allocators());
+    if (HeapView* heap = find_heap_view()) tell(heap->take_new_allocators());
+  }
+
   std::string exchange(const std::string& message) {
     auto received = channel_.send(message) ? channel_.receive(true) : std::nullopt;
     if (received) return std::move(*received);
@@ -93,6 +104,7 @@ class Connection final : public Caller {
 
   Channel channel_;
   Window window_;
+  bool lists_allocators_ = Filling::from_environment().lists_allocators;
   unsigned generation_ = fork_generation();
   std::uint32_t claims_ = claims;
 };

@@ -66,8 +66,19 @@ class TrackedHeap final : public HeapView {
     return found->second;
   }
 
+  std::vector<Allocator> take_new_allocators() override {
+    std::vector<Allocator> found;
+    for (; listed_ < most_stamps; ++listed_) {
+      const Stamp stamp = nth_stamp(listed_, 0) | heap_stamp_bit;
+      if (!has_stamp(stamp)) break;
+      found.push_back({tracker_.key_of(stamp), site_of(stamp)});
+    }
+    return found;
+  }
+
  private:
   const rw_heap_tracker& tracker_;
+  std::uint32_t listed_ = 0;  // stamps, in the order in which they were given out
   std::map<Stamp, rw_site> sites_;
 };
 

@@ -45,6 +45,7 @@ void append(Report& total, Report&& next) {
   };
   add_new(total.findings, next.findings);
   add_new(total.notes, next.notes);
+  add_new(total.choices, next.choices);
 }
 
 // What holds for one job need not hold for several.
@@ -62,16 +63,20 @@ void tidy(Report& report, const Options& options) {
 
 class Host {
  public:
-  explicit Host(const ProgramRun& run)
+  Host(const ProgramRun& run, const Trial& trial, const Company* company)
       : run_(run),
+        company_(company),
         layout_(plan_layout(run.options.ranks, run.options.devices)),
-        server_(run.options, layout_),
-        supervisor_(describe_children(run, layout_, server_.listener())) {
+        server_(run.options, trial, layout_),
+        supervisor_(
+            describe_children(run, layout_, server_.listener(), trial.filling,
+                              company != nullptr ? company->fork_servers : std::span<const int>()),
+            company != nullptr ? &company->backstage : nullptr) {
     report_.model = run.options.model;
     report_.seed = run.options.seed;
   }
 
-  Report run() {
+  Outcome run() {
     while (!is_over()) exchange();
     gather_positions();
     for (Job& job : server_.jobs()) conclude(job);
@@ -82,7 +87,7 @@ class Host {
     report_.notes.insert(report_.notes.end(), server_.notes().begin(), server_.notes().end());
     tidy(report_, run_.options);
     quote_sources(report_);
-    return report_;
+    return {std::move(report_), std::move(trail_), !limit_.empty()};
   }
 
  private:
@@ -101,6 +106,9 @@ class Host {
       } else {
         limit_ = "interrupted by " + signal_name(signal);
       }
+    }
+    if (company_ != nullptr && company_->signal != 0) {
+      limit_ = "interrupted by " + signal_name(company_->signal);
     }
     for (Job& job : server_.jobs()) job.send_replies();
   }
@@ -186,6 +194,11 @@ class Host {
   void conclude(Job& job) {
     if (obstacle_.empty()) obstacle_ = job.obstacle();
     append(report_, job.finish(limit_));
+    if (jobs_concluded_++ == 0) {
+      trail_ = job.trail();
+    } else {
+      trail_.append(job.trail());
+    }
   }
 
   [[nodiscard]] std::string describe_launcher() const {
@@ -281,10 +294,13 @@ class Host {
   }
 
   const ProgramRun& run_;
+  const Company* company_;
   std::vector<ProcessSlot> layout_;
   Server server_;
   Supervisor supervisor_;
   Report report_;  // of the jobs that are over
+  Trail trail_;
+  std::size_t jobs_concluded_ = 0;
 
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_check_ = started_;
@@ -297,6 +313,8 @@ class Host {
 
 }  // namespace
 
-Report run_program(const ProgramRun& run) { return Host(run).run(); }
+Outcome run_program(const ProgramRun& run, const Trial& trial, const Company* company) {
+  return Host(run, trial, company).run();
+}
 
 }  // namespace rw::sim

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "rankwise/sim.hpp"
+#include "platform/supervisor.hpp"
+#include "repeat/trial.hpp"
+#include "search/search.hpp"
 
 namespace rw::sim {
 
@@ -16,8 +20,16 @@ struct ProgramRun {
   std::optional<std::chrono::nanoseconds> timeout;
 };
 
+/// What a run needs if it is one of several in this process.
+struct Company {
+  Backstage backstage;
+  std::span<const int> fork_servers;  // as `WarmPythons` has them; may be empty
+  const std::atomic<int>& signal;     // the run ends once this is not 0
+};
+
 /// Runs a whole program, its ranks as processes, and relays their output. The report's `replay` is
 /// left to the caller. Throws a `Failure` for wrong usage or set-up.
-rankwise::sim::Report run_program(const ProgramRun& run);
+Outcome run_program(const ProgramRun& run, const Trial& trial = {},
+                    const Company* company = nullptr);
 
 }  // namespace rw::sim

@@ -3,9 +3,9 @@
 
 namespace rw::sim {
 
-Job::Job(const Options& options, const std::vector<ProcessSlot>& launched, int size,
-         std::uint32_t number)
-    : options_(options), number_(number), places_(static_cast<std::size_t>(size)) {
+Job::Job(const Options& options, const Trial& trial, const std::vector<ProcessSlot>& launched,
+         int size, std::uint32_t number)
+    : options_(options), trial_(trial), number_(number), places_(static_cast<std::size_t>(size)) {
   if (options.ranks > 0) {
     for (int rank = 0; rank < size; ++rank) place(rank).slot = launched[std::size_t(rank)];
   } else {
@@ -34,6 +34,7 @@ void Job::start_engine() {
   std::vector<int> nodes;
   for (const Place& one : places_) nodes.push_back(one.slot.node);
   engine_.emplace(options_, nodes);
+  trial_.prepare(*engine_, number_);
   for (auto& [key, connection] : connections_) greet(key, connection);
 }
 

@@ -10,6 +10,7 @@
 #include "launch/layout.hpp"
 #include "process/peer.hpp"
 #include "process/window.hpp"
+#include "repeat/trial.hpp"
 
 namespace rw::sim {
 
@@ -21,8 +22,8 @@ class Job {
  public:
   /// `launched` are the processes that `rankwise sim` started. With -n they are the job's own, and
   /// otherwise they are the nodes on which the program starts `size` processes.
-  Job(const Options& options, const std::vector<ProcessSlot>& launched, int size,
-      std::uint32_t number);
+  Job(const Options& options, const Trial& trial, const std::vector<ProcessSlot>& launched,
+      int size, std::uint32_t number);
   ~Job();
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
@@ -66,6 +67,8 @@ class Job {
   bool is_over();
   /// `limit` says which limit of the whole run cut it short, if one did.
   Report finish(const std::string& limit);
+  /// Call it after `finish`.
+  [[nodiscard]] Trail trail() const { return engine_->trail(); }
   /// Ranks take this as the order to exit.
   void hang_up() { connections_.clear(); }
 
@@ -120,6 +123,7 @@ class Job {
   void locate_running_ranks(std::vector<Finding::Call>& rows) const;
 
   const Options& options_;
+  const Trial& trial_;
   std::uint32_t number_;
   std::vector<ProcessSlot> nodes_;  // empty with -n
   std::vector<Place> places_;

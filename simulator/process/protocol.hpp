@@ -86,7 +86,7 @@ struct Farewell {
   bool by_launcher = false;  // which sent the signal
 };
 
-using News = std::variant<Note, ThreadRole, Position, Handling, Mishap, Farewell>;
+using News = std::variant<Note, ThreadRole, Position, Handling, Mishap, Farewell, Allocator>;
 
 template <class Archive>
 void fields(Archive& archive, Claim& claim) {

@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "repeat/transcript.hpp"
+
 namespace rw::sim {
 namespace {
 
@@ -39,14 +41,15 @@ std::string describe_conflict(const Claim& claim, int origin, int size, bool is_
 
 }  // namespace
 
-Server::Server(const Options& options, const std::vector<ProcessSlot>& launched)
+Server::Server(const Options& options, const Trial& trial, const std::vector<ProcessSlot>& launched)
     : options_(options),
+      trial_(trial),
       launched_(launched),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
       origins_(launched.size()) {
   listen_to(listener_.descriptor());
   if (options.ranks > 0) {
-    jobs_.emplace_back(options, launched, options.ranks, jobs_begun_++);
+    jobs_.emplace_back(options, trial, launched, options.ranks, jobs_begun_++);
   } else {
     const Ledger checks_waivers(options);
   }
@@ -168,7 +171,8 @@ void Server::seat(const PeerPtr& peer, const Claim& claim) {
       return one.size() == claim.world_size && one.is_vacant(claim.rank);
     });
     if (job == jobs_.end()) {
-      job = jobs_.emplace(jobs_.end(), options_, launched_, claim.world_size, jobs_begun_++);
+      job =
+          jobs_.emplace(jobs_.end(), options_, trial_, launched_, claim.world_size, jobs_begun_++);
     }
   }
   was_reached_ = origins_[std::size_t(peer->origin)].has_ranks = true;
@@ -201,6 +205,8 @@ void Server::read_news(const PeerPtr& peer) {
       }
       peer->watcher_thread = role->thread_id;
       if (options_.ranks > 0 && speaks_for_origin(*peer)) jobs_.front().expect(peer);
+    } else if (const auto* allocator = std::get_if<Allocator>(&news)) {
+      if (trial_.transcript != nullptr) trial_.transcript->add(peer->claim.rank, *allocator);
     } else if (auto* handling = std::get_if<Handling>(&news)) {
       peer->handling = std::move(*handling);
     } else if (auto* mishap = std::get_if<Mishap>(&news)) {

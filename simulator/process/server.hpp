@@ -10,7 +10,7 @@ namespace rw::sim {
 class Server {
  public:
   /// Throws a `Failure` for bad options.
-  Server(const Options& options, const std::vector<ProcessSlot>& launched);
+  Server(const Options& options, const Trial& trial, const std::vector<ProcessSlot>& launched);
 
   [[nodiscard]] const Listener& listener() const { return listener_; }
 
@@ -73,6 +73,7 @@ class Server {
   void release(Peer& peer);
 
   const Options& options_;
+  const Trial& trial_;
   const std::vector<ProcessSlot>& launched_;
   Listener listener_;
   Descriptor epoll_;                  // over the listener, the newcomers and the lifelines

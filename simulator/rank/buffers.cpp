@@ -89,7 +89,9 @@ MaybeFinding race(FindingKind kind, std::string message, std::vector<Finding::Ca
 void Buffers::allocated(Range range, int rank, rw_site site) {
   if (range.empty()) return;
   const Stamp stamp = marks_.stamp_for({nullptr, site, rank});
-  fill(range, unwritten_tag | stamp);
+  if (!refill_ || !refill_->allocators.fill(range, refill_->filling, site)) {
+    fill(range, unwritten_tag | stamp);
+  }
   marks_.track(range, stamp);
 }
 

@@ -50,6 +50,15 @@ class Buffers {
  public:
   Buffers(std::uint32_t salt, HeapView* heap) : marks_(salt, heap) {}
 
+  /// For the library's arrays from now on.
+  void use_filling(const Filling& filling) {
+    if (filling.is_set()) refill_ = std::make_unique<Refill>(Refill{filling, {}});
+  }
+  /// Those that have been used since the last call, if the filling lists them.
+  std::vector<Allocator> take_new_allocators() {
+    return refill_ ? refill_->allocators.take_new() : std::vector<Allocator>();
+  }
+
   void allocated(Range range, int rank, rw_site site);
   void freeing(Range range);
 
@@ -80,6 +89,11 @@ class Buffers {
   void prefetch_payload() const;
 
  private:
+  struct Refill {
+    Filling filling;
+    AllocatorList allocators;
+  };
+
   [[nodiscard]] std::optional<std::string> find_overrun(const rw_op& op) const;
   MaybeFinding find_marks(Payload& copy, const Submission& submission, const rw_op& op,
                           int world_rank) const;
@@ -95,6 +109,7 @@ class Buffers {
   std::uint64_t tickets_ = 0;
   std::shared_ptr<Payload> spare_;  // the latest small copy, to use again once no one else has it
   MarkTable marks_;
+  std::unique_ptr<Refill> refill_;  // null for the usual marks
 };
 
 }  // namespace rw::sim

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/payload.hpp"
+#include "rank/filling.hpp"
 #include "rank/pattern.hpp"
 #include "rankwise/types.h"
 
@@ -39,6 +40,8 @@ class HeapView {
   [[nodiscard]] virtual bool has_stamp(Stamp stamp) const = 0;
   /// Slow the first time, as it reads debug information.
   [[nodiscard]] virtual rw_site site_of(Stamp stamp) = 0;
+  /// Those that have been used since the last call, under a `Filling` that lists them.
+  virtual std::vector<Allocator> take_new_allocators() { return {}; }
   [[nodiscard]] virtual UseTracker* use_tracker() { return nullptr; }
 
  protected:

@@ -52,6 +52,7 @@ declare(lib, "rwpy_complain", c_void_p, POINTER(Complaint))
 
 declare(quick, "rwpy_start_of_thread", c_void_p)
 declare(quick, "rwpy_set_origin_finder", None, c_void_p)
+declare(quick, "rwpy_read_filling", None)
 declare(quick, "rwpy_mark_foreign", None, c_void_p, c_size_t, c_int32)
 declare(quick, "rwpy_forget_foreign", None, c_void_p)
 declare(quick, "rwpy_pin", None, c_void_p, c_size_t, c_bool)

@@ -48,7 +48,7 @@ def fork_siblings() -> None:
     if descriptor is None:
         return
     reports, siblings = _read_plan(int(descriptor))
-    _preload()
+    preload()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about threads, which BLAS stops and starts by itself
         helper = os.fork()
@@ -100,7 +100,8 @@ def _imports_of(path: str, folder: str, seen: set[str]) -> Iterator[_Step]:
     yield _Step("\n".join(lines[start:]), "")
 
 
-def _preload() -> None:
+def preload() -> None:
+    """Imports what the program will need of PyTorch, in a process that is about to fork."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

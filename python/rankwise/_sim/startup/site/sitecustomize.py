@@ -48,7 +48,7 @@ def _load_package(package: str) -> None:
             problem = error
     print("rankwise:", sys.executable, "cannot be simulated:", problem, file=sys.stderr, flush=True)
     # A helper of the program may go on, but a rank would wait for those that it should fork.
-    if "RANKWISE_FORK_PLAN" in os.environ:
+    if "RANKWISE_FORK_PLAN" in os.environ or "RANKWISE_FORK_SERVER" in os.environ:
         os._exit(1)
 
 

@@ -1,0 +1,64 @@
+#include "campaign/campaign.hpp"
+
+#include <csignal>
+
+#include "campaign/printout.hpp"
+#include "campaign/runner.hpp"
+#include "process/sources.hpp"
+#include "support/text.hpp"
+
+namespace rw::sim {
+namespace {
+
+using rankwise::sim::Options;
+
+std::string describe(const Progress& progress, const Options& options) {
+  if (progress.stage == Progress::Stage::searching) {
+    return fmt::format("{} of {} tried", progress.runs, counted(options.explore, "schedule"));
+  }
+  if (progress.stage == Progress::Stage::done) return {};
+  return fmt::format("a schedule fails; {} tried to shrink it", counted(progress.runs, "run"));
+}
+
+// Its output and input are the program's own, as in a plain run.
+Outcome run_in_the_open(const ProgramRun& program) {
+  if (!wants_search(program.options)) return run_program(program);
+  return search(program.options,
+                {[&](const Schedule& schedule, int) { return run_program(program, {&schedule}); },
+                 1, [](const Progress&) {}});
+}
+
+Outcome run_many(const ProgramRun& program) {
+  const Options& options = program.options;
+  const bool searches = wants_search(options);
+  Runner runner(program);
+  runner.status().set(options.explore > 0 ? describe({}, options) : "comparing runs");
+  if (!searches) return runner.run(options, nullptr);
+  return search(options,
+                {[&](const Schedule& schedule, int) { return runner.run(options, &schedule); },
+                 runner.workers(),
+                 [&](const Progress& progress) {
+                   if (options.explore > 0) runner.status().set(describe(progress, options));
+                 }});
+}
+
+}  // namespace
+
+rankwise::sim::Report run_campaign(const ProgramRun& program) {
+  const auto show = [](const Printout& printout) {
+    std::signal(SIGPIPE, SIG_IGN);  // the report counts even if the output's reader has gone
+    printout.show();
+  };
+  try {
+    const bool is_one_run = program.options.explore == 0 && !program.options.run_twice;
+    Outcome outcome = is_one_run ? run_in_the_open(program) : run_many(program);
+    if (outcome.printout) show(*outcome.printout);
+    quote_sources(outcome.report);
+    return std::move(outcome.report);
+  } catch (const FailedRun& failed) {
+    show(*failed.printout);
+    throw;
+  }
+}
+
+}  // namespace rw::sim
