@@ -11,23 +11,18 @@ namespace {
 std::string describe_search(const Report& report) {
   const bool has_failed = report.verdict != Verdict::clean;
   std::string text;
-  if (report.schedules > 0 && has_failed) {
-    text = fmt::format("explored: schedule {} of the {} search ends this way\n", report.schedules,
+  const std::string schedules = rw::counted(report.schedules, "schedule");
+  if (report.schedules > 0 && report.verdict == Verdict::bug) {
+    text = fmt::format("explored: schedule {} of the {} search fails\n", report.schedules,
                        to_string(report.strategy));
   } else if (report.exhausted) {
-    text = fmt::format("explored: {}, and the program has no other\n",
-                       rw::counted(report.schedules, "schedule"));
+    text = fmt::format("explored: {}, and the program has no other\n", schedules);
   } else if (report.schedules > 0) {
-    text = fmt::format("explored: {} of the {} search\n", rw::counted(report.schedules, "schedule"),
-                       to_string(report.strategy));
+    text = fmt::format("explored: {} of the {} search\n", schedules, to_string(report.strategy));
   }
   if (!report.choices.empty()) {
     text += has_failed ? "it takes these choices of the backend:\n" : "the schedule's choices:\n";
     text += rw::render_rows(report.choices);
-  } else if (has_failed && !report.schedule.empty()) {
-    text +=
-        "it takes no unusual choice: each test is true if it can be, and wait_any takes works "
-        "in their order\n";
   }
   return text;
 }

@@ -60,22 +60,31 @@ class Exploration {
     Report& report = shown_.report;
     report.schedules = runs_;
     report.strategy = options_.strategy;
+    report.exhausted = exhausted_;
+    if (!gap_.empty()) report.notes.push_back("the search did not cover everything, as " + gap_);
     return std::move(shown_);
   }
 
  private:
   [[nodiscard]] bool has_failed() const { return shown_.report.verdict != Verdict::clean; }
-  [[nodiscard]] bool has_stopped() const { return has_failed() || shown_.interrupted; }
+  [[nodiscard]] bool has_stopped() const {
+    return shown_.report == Verdict::bug || shown_.interrupted;
+  }
 
-  // A clean search shows its first run, with the warnings of all.
+  // It shows the first bug, or else the first inconclusive run, or else the first run with the
+  // warnings of all.
   bool take(Outcome&& outcome) {
     host_.progress({Progress::Stage::searching, ++runs_});
-    if (runs_ == 1 || outcome.report.verdict != Verdict::clean || outcome.interrupted) {
+    all_repeatable_ = all_repeatable_ && outcome.report.repeatable;
+    const bool is_worse = outcome.report == Verdict::bug || outcome.interrupted ||
+                          (outcome.report != Verdict::clean && !has_failed());
+    if (runs_ == 1 || is_worse) {
       shown_ = std::move(outcome);
       return !has_stopped();
     }
+    if (has_failed()) return true;
     Report& report = shown_.report;
-    report.repeatable = report.repeatable && outcome.report.repeatable;
+    report.repeatable = all_repeatable_;
     report.stopped_early = report.stopped_early || outcome.report.stopped_early;
     report.operations = std::max(report.operations, outcome.report.operations);
     for (Finding& warning : outcome.report.findings) {
@@ -90,7 +99,7 @@ class Exploration {
   void sample() {
     if (!take(host_.run({.rest = Schedule::Rest::seeded}, 0))) return;
     if (shown_.trail.choices.empty()) {
-      shown_.report.exhausted = shown_.report.repeatable;
+      exhausted_ = all_repeatable_;
       return;
     }
     const auto rest =
@@ -119,17 +128,15 @@ class Exploration {
           return take(std::move(outcome));
         });
     if (has_stopped()) return;
-    Report& report = shown_.report;
     if (frontier.overflowed()) {
-      report.notes.emplace_back(
-          "the search did not cover everything, as the program has more schedules; explore more");
+      gap_ = "the program has more schedules; explore more";
     } else if (frontier.cut_polling()) {
-      report.notes.push_back(fmt::format(
-          "the search did not cover everything, as polling has schedules without end; it covered "
+      gap_ = fmt::format(
+          "polling has schedules without end; it covered "
           "all that vary only the first {} tests of each work",
-          Frontier::varied_tests));
+          Frontier::varied_tests);
     } else {
-      report.exhausted = report.repeatable;
+      exhausted_ = all_repeatable_;
     }
   }
 
@@ -139,6 +146,11 @@ class Exploration {
     const std::vector<Pin> pins = pins_of(shown_.trail);
     if (pins.size() <= most_pins_in_text) {
       shown_.report.schedule = write_schedule(options_, shown_.trail.program, pins);
+    }
+    if (pins.empty() && !shown_.interrupted) {
+      shown_.report.notes.emplace_back(
+          "it takes no unusual choice: each test is true if it can be, and wait_any takes works in "
+          "their order");
     }
     if (!shown_.interrupted && shown_.report.repeatable && buffering_hides_hang(pins)) {
       shown_.report.notes.emplace_back(
@@ -164,6 +176,9 @@ class Exploration {
   const SearchHost& host_;
   Outcome shown_;
   std::uint64_t runs_ = 0;
+  bool all_repeatable_ = true;
+  bool exhausted_ = false;
+  std::string gap_;  // why an exhaustive search was not
 };
 
 }  // namespace
