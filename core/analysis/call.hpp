@@ -133,6 +133,9 @@ std::string describe_arguments(const Call& call);
 /// Numbers one rank's collectives on one group. A helper's bookkeeping shares the helper's number.
 class CollectiveCounter {
  public:
+  CollectiveCounter() = default;
+  explicit CollectiveCounter(std::uint64_t counted) : counted_(counted) {}
+
   void number(Call& call) {
     call.number = counted_ + 1;
     if (!call.bookkeeping) ++counted_;

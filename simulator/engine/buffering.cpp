@@ -16,6 +16,9 @@ constexpr std::uint64_t ucx_most_eager_bytes = 580'080;
 
 enum class Lengths : std::uint8_t { as_they_are, short_enough };
 
+// From the call, since a recorded one has no memory.
+std::uint64_t bytes_sent(const Op& op) { return op.call.count * op.call.type.size; }
+
 bool only_sends(const Op& op) {
   if (op.call.bookkeeping) return false;
   const bool names_itself = op.call.peer == op.member.rank;
@@ -54,7 +57,7 @@ class Room {
 
  private:
   [[nodiscard]] std::uint64_t bytes_of(const Op& op) const {
-    return lengths_ == Lengths::as_they_are ? op.memory.input.size() : 0;
+    return lengths_ == Lengths::as_they_are ? bytes_sent(op) : 0;
   }
 
   // A message keeps its slots until its meeting is held.
@@ -116,14 +119,14 @@ std::string buffering_note(const Op& op) {
       "one "
       "at {}, of {}. So this code can work while messages fit the buffer, and hang beyond",
       model == Model::nccl ? "NCCL" : "UCX", op.call.name(), op.world_rank, describe(op.call.site),
-      counted(op.memory.input.size(), "byte"));
+      counted(bytes_sent(op), "byte"));
 }
 
 }  // namespace
 
 bool is_buffered_as_a_rule(const Op& op) {
   return op.call.kind == RW_OP_SEND &&
-         static_cast<std::int64_t>(op.memory.input.size()) <= rules_of(op.group->model).eager_bytes;
+         static_cast<std::int64_t>(bytes_sent(op)) <= rules_of(op.group->model).eager_bytes;
 }
 
 std::vector<Op*> find_bufferable(const std::vector<Process>& processes) {

@@ -173,7 +173,8 @@ void compute_outputs(Meeting& meeting) {
   }
   const Op& root = *ops[static_cast<std::size_t>(ops.front()->call.peer)];
   const rw_op_kind kind = root.call.kind;
-  if (kind == RW_OP_BARRIER) return;
+  const auto has_output = [](const OpPtr& op) { return !op->memory.output.empty(); };
+  if (kind == RW_OP_BARRIER || std::none_of(ops.begin(), ops.end(), has_output)) return;
   if (scatters(kind) || is_all_to_all(kind)) return distribute(meeting, root);
   if (kind == RW_OP_BROADCAST) {
     meeting.output = root.input;

@@ -50,6 +50,7 @@ void mark_ancestors(const Op& from, std::uint64_t visit) {
 }
 
 const Op* check_memory(Op& op, std::span<const OpPtr> pending, std::uint64_t visit) {
+  if (op.memory.input.empty() && op.memory.output.empty()) return nullptr;
   const Op* conflict = nullptr;
   bool has_walked = false;
   const auto is_ordered_after = [&](const OpPtr& earlier) {
