@@ -14,6 +14,7 @@ rankwise_internal(rankwise_analysis
 
 add_subdirectory(kernels)
 add_subdirectory(platform)
+add_subdirectory(record)
 add_subdirectory(rendezvous)
 add_subdirectory(launch)
 
@@ -24,7 +25,7 @@ add_library(rankwise SHARED
   dispatch/array.cpp dispatch/batch.cpp dispatch/collectives.cpp dispatch/comm.cpp
   dispatch/lanes.cpp dispatch/open.cpp dispatch/operation.cpp dispatch/progress.cpp
   dispatch/round.cpp dispatch/signatures.cpp dispatch/transport.cpp dispatch/validate.cpp
-  dispatch/shrink.cpp dispatch/work.cpp
+  dispatch/recording.cpp dispatch/shrink.cpp dispatch/work.cpp
   helpers/broadcast_new.cpp helpers/fetch_rows.cpp helpers/gathers.cpp helpers/groups.cpp
   helpers/helper.cpp helpers/numbers.cpp
   loader/backend.cpp loader/search.cpp loader/services.cpp
@@ -34,8 +35,10 @@ add_library(rankwise::rankwise ALIAS rankwise)
 rankwise_configure(rankwise)
 target_link_libraries(rankwise
   PUBLIC rankwise_headers
-  PRIVATE rankwise_analysis rankwise_kernels rankwise_platform rankwise_rendezvous)
+  PRIVATE rankwise_analysis rankwise_kernels rankwise_platform rankwise_recorder rankwise_rendezvous)
 target_link_options(rankwise PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+# It leaves threads and handlers behind, so it must stay loaded.
+target_link_options(rankwise PRIVATE "LINKER:-z,nodelete")
 set_source_files_properties(api/library.cpp PROPERTIES
   COMPILE_DEFINITIONS "RANKWISE_VERSION=\"${PROJECT_VERSION}\"")
 set_target_properties(rankwise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)

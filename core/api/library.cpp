@@ -2,6 +2,7 @@
 #include "dispatch/error.hpp"
 #include "loader/backend.hpp"
 #include "rankwise/rankwise.h"
+#include "record/log.hpp"
 #include "support/text.hpp"
 #include "support/vocabulary.hpp"
 
@@ -38,6 +39,10 @@ rw_error* rw_list_plugins(void (*visit)(void*, const rw_plugin_status*), void* c
       visit(context, &status);
     });
   });
+}
+
+rw_error* rw_save_records(const char* folder) {
+  return guarded([&] { record::save_records(std::string(or_empty(folder))); });
 }
 
 rw_error* rw_error_create(rw_status status, const char* message) {

@@ -3,6 +3,7 @@
 
 #include "dispatch/batch.hpp"
 #include "dispatch/progress.hpp"
+#include "dispatch/recording.hpp"
 #include "dispatch/validate.hpp"
 #include "helpers/helper.hpp"
 
@@ -28,6 +29,7 @@ Helper& take_result(rw_work* handle, size_t index, bool makes_group, rw_site sit
 
 void synchronize(Comm& comm, void* stream, rw_site site) {
   comm.require_usable();
+  const StreamNote note(comm, stream, site);
   const Backend& backend = comm.backend();
   if (backend.table.synchronize != nullptr) {
     check(backend.table.synchronize(comm.transport().group(), stream, site));
@@ -95,6 +97,18 @@ rw_error* rw_work_wait_for(rw_work* work, int64_t timeout_ns, int* ended, rw_sit
   });
 }
 
+rw_error* rw_work_wait_step(rw_work* work, int64_t timeout_ns, int* ended, rw_site site) {
+  return guarded([&] {
+    Work& awaited = unwrap(work);
+    require(ended, "place for the answer") = 0;
+    std::optional<std::chrono::nanoseconds> timeout;
+    if (timeout_ns > 0) timeout.emplace(timeout_ns);
+    if (!awaited.await_step(timeout, site)) return;
+    *ended = 1;
+    awaited.conclude();
+  });
+}
+
 rw_error* rw_work_wait_any(rw_work* const* works, size_t count, size_t* index, rw_site site) {
   return guarded([&] {
     require(index, "place for the index") = count;
@@ -119,6 +133,7 @@ rw_error* rw_stream_wait(rw_comm* comm, void* stream, rw_work* work, rw_site sit
     // Work that was captured into a graph has ended on the host, and the stream must still wait.
     if (awaited.ended()) awaited.wait(site);
     check(stream_wait(target.transport().group(), stream, awaited.batch(), site));
+    if (target.log()) target.log().stream_wait(stream, awaited.batch(), site);
   });
 }
 

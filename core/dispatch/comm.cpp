@@ -6,6 +6,7 @@
 #include "dispatch/lanes.hpp"
 #include "dispatch/operation.hpp"
 #include "dispatch/progress.hpp"
+#include "dispatch/recording.hpp"
 #include "rendezvous/rendezvous.hpp"
 
 namespace rw {
@@ -15,6 +16,7 @@ Comm::Comm(Seat seat)
       generation_(fork_generation()),
       seat_(std::move(seat)),
       transport_(backend_) {
+  join_record(log_, seat_);
   if (backend_.direct()) return;
   lanes_ = std::make_unique<Lanes>(*this);
   transport_.observe(*lanes_);
@@ -45,6 +47,17 @@ std::vector<Comm::Handle> Comm::open(std::vector<Seat> seats) {
 }
 
 void Comm::connect() {
+  const record::Ticket opening = log_ ? log_.opening(seat_.site) : record::Ticket{};
+  try {
+    connect_plugin();
+  } catch (const Failure& failure) {
+    if (log_) log_.fail(opening, failure);
+    throw;
+  }
+  opening.succeed();
+}
+
+void Comm::connect_plugin() {
   rw_group_info info{};
   info.struct_size = sizeof info;
   info.rank = rank();
@@ -90,6 +103,8 @@ void Comm::throw_if_opening_is_futile() const {
 void Comm::close() {
   if (inherited()) return;
   const std::shared_ptr<Comm> last_use = std::move(self_);
+  if (log_ && transport_.failed()) log_.fail({}, transport_.failure());
+  if (log_) log_.closed();
   if (lanes_ || backend_.table.progress != nullptr) stop_polling(*this);
   {
     const Transport::Section section(transport_);
@@ -121,6 +136,7 @@ void Comm::start(Operation& operation) {
   }
   counters_.input_bytes += size_in_bytes(op.input);
   counters_.output_bytes += size_in_bytes(op.output);
+  if (log_) operation.ticket = log_.issue(op);
   if (lanes_) {
     const Transport::Section section(transport_);
     lanes_->enqueue(operation);
@@ -138,6 +154,11 @@ bool Comm::idle() const { return lanes_->idle(); }
 void Comm::abort() {
   if (inherited()) return;
   transport_.fail({RW_ERROR_ABORTED, "the communicator was aborted; open a new one to go on"});
+}
+
+void Comm::fail(const Failure& cause) {
+  transport_.fail(cause);
+  if (log_) log_.fail({}, transport_.failure());
 }
 
 void Comm::begin_shrinking() {

@@ -12,6 +12,7 @@
 #include "dispatch/batch_numbers.hpp"
 #include "dispatch/transport.hpp"
 #include "rankwise/rankwise.h"
+#include "record/log.hpp"
 #include "support/fork.hpp"
 
 struct rw_comm {};
@@ -47,7 +48,8 @@ struct Seat {
   int device = 0;
   const Transport* parent = nullptr;  // only until the group is connected
   rw_site site{};
-  bool outlives_parent = false;  // as a shrunk group does
+  bool outlives_parent = false;                  // as a shrunk group does
+  std::shared_ptr<record::Recorder> recorder{};  // the rank's; null if nothing is recorded
 };
 
 /// A communicator. Its user's handle keeps it alive until `close`, and so does pending work.
@@ -77,6 +79,11 @@ class Comm final : public rw_comm,
   [[nodiscard]] BatchNumbers& batch_numbers() { return batch_numbers_; }
   [[nodiscard]] Transport& transport() const { return transport_; }
 
+  [[nodiscard]] record::Log& log() { return log_; }
+
+  /// Null if nothing is recorded.
+  [[nodiscard]] std::shared_ptr<record::Source> recorder() const { return log_.source(); }
+
   /// Null for a direct backend.
   [[nodiscard]] Neighbourhood* neighbourhood() const;
 
@@ -95,7 +102,7 @@ class Comm final : public rw_comm,
   [[nodiscard]] bool idle() const;
 
   void abort();
-  void fail(const Failure& cause) override { transport_.fail(cause); }
+  void fail(const Failure& cause) override;
   [[nodiscard]] std::uint64_t collectives_issued() const override {
     return collectives_.load(std::memory_order_relaxed);
   }
@@ -118,6 +125,7 @@ class Comm final : public rw_comm,
 
  private:
   void connect();
+  void connect_plugin();
   void close();
 
   // What every call uses comes first, so that it takes few cache lines.
@@ -127,6 +135,7 @@ class Comm final : public rw_comm,
   std::atomic<std::uint64_t> collectives_ = 0;  // only the submitting thread writes it
   BatchNumbers batch_numbers_;
   rw_counters counters_{};
+  record::Log log_;
   Seat seat_;
   std::unique_ptr<Lanes> lanes_;  // null for a direct backend
   mutable Transport transport_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "dispatch/recording.hpp"
 #include "dispatch/validate.hpp"
 #include "dispatch/work.hpp"
 #include "rendezvous/rendezvous.hpp"
@@ -173,6 +174,7 @@ void meet(const std::vector<Comm::Handle>& comms, rw_site site) {
 std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<Store> store,
                                      std::size_t capacity) {
   const std::shared_ptr<Job> job = configure(config);
+  check_recording(config);
   const Backend& backend = *job->backend;
   const bool plugin_joins = backend.table.join != nullptr;
   JoinRequest request;
@@ -200,6 +202,7 @@ std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<St
   for (const int device : devices) {
     const int rank = membership.first_rank + static_cast<int>(seats.size());
     seats.push_back({job, membership.store, world, rank, device, nullptr, config.site});
+    seats.back().recorder = recorder_for(config, seats.back());
   }
   std::vector<Comm::Handle> comms = Comm::open(std::move(seats));
   if (!plugin_joins) meet(comms, config.site);

@@ -72,7 +72,10 @@ Operation::Operation(Comm& target, const rw_op& described)
 void Operation::complete(ErrorPtr outcome) {
   if (outcome) [[unlikely]] {
     explain_abort(*this, *outcome);
+    if (comm->log()) comm->log().fail(ticket, *outcome);
     error = std::move(outcome);
+  } else {
+    ticket.succeed();
   }
   work->operation_ended();
 }

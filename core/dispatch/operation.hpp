@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dispatch/transport.hpp"
+#include "record/log.hpp"
 #include "support/recycling.hpp"
 
 namespace rw {
@@ -25,6 +26,7 @@ class Operation final : public rw_request {
   std::shared_ptr<Comm> comm;
   Work* work = nullptr;
   ErrorPtr error;
+  record::Ticket ticket;
   Operation* next_queued = nullptr;
 
  private:

@@ -4,6 +4,7 @@
 
 #include "dispatch/comm.hpp"
 #include "dispatch/progress.hpp"
+#include "dispatch/recording.hpp"
 #include "helpers/helper.hpp"
 
 namespace rw {
@@ -115,6 +116,9 @@ void Work::start_operations() {
   if (bracketed) {
     if (const ErrorPtr error{backend()->table.end_batch()}) fail_communicators(*error);
   }
+  for (const Operation& operation : operations_) {
+    if (operation.ticket) operation.comm->log().started();
+  }
   starting_thread_.store(nullptr, std::memory_order_relaxed);
   if (ended_at_start_ == operations_.size()) {
     holds_.store(handle_hold, std::memory_order_release);
@@ -159,7 +163,8 @@ void Work::fail_communicators(const Failure& cause) {
 }
 
 std::optional<std::size_t> Work::await_any(std::span<Work* const> works,
-                                           std::optional<nanoseconds> timeout, rw_site site) {
+                                           std::optional<nanoseconds> timeout, rw_site site,
+                                           bool is_step) {
   for (const Work* work : works) {
     if (work != nullptr && work->inherited()) work->operations_.front().comm->require_own_process();
   }
@@ -181,9 +186,16 @@ std::optional<std::size_t> Work::await_any(std::span<Work* const> works,
     fail(RW_ERROR_INVALID_ARGUMENT, "wait_any got no work to wait for; pass at least one");
   }
 
-  const auto any_ended = [&] { return first_ended(works).has_value(); };
+  // Shown only once a first look has failed, which in shared memory comes after a short spin.
+  WaitNote note(works, timeout && !is_step ? timeout->count() : -1, site);
+  const auto any_ended = [&] {
+    if (first_ended(works)) return true;
+    note.show();
+    return false;
+  };
   const Backend& backend = *most_urgent->backend();
   if (backend.table.wait != nullptr) {
+    if (most_urgent->operations_[0].ticket) note.show();
     wait_in_plugin(backend, works, timeout, site);
     if (const auto index = first_ended(works); index || timeout) return index;
     // The wait of another thread may have covered this work, and be completing it just now.
@@ -195,6 +207,23 @@ std::optional<std::size_t> Work::await_any(std::span<Work* const> works,
     block_until(any_ended, nanoseconds::max());
   }
   return first_ended(works);
+}
+
+bool Work::await_step(std::optional<nanoseconds> timeout, rw_site site) {
+  using Clock = std::chrono::steady_clock;
+  constexpr nanoseconds step = std::chrono::milliseconds(100);
+  Work* const self = this;
+  // A plugin that sees waits must see this one whole.
+  if (!ended() && backend()->table.wait == nullptr) {
+    const nanoseconds limit = timeout.value_or(operations_[0].comm->job().timeout);
+    const Clock::time_point now = Clock::now();
+    if (first_step_ == Clock::time_point{}) first_step_ = now;
+    const nanoseconds left = std::max(limit - (now - first_step_), nanoseconds{1});
+    if (await_any({&self, 1}, std::min(left, step), site, true)) return true;
+    if (left > step) return false;
+    fail_communicators(timed_out(limit));
+  }
+  return await_any({&self, 1}, std::nullopt, site).has_value();
 }
 
 void Work::conclude() {

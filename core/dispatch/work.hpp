@@ -35,7 +35,11 @@ class Work final : public rw_work, public Recycled {
   /// communicators' own applies and aborts them. Null entries are skipped.
   static std::optional<std::size_t> await_any(std::span<Work* const> works,
                                               std::optional<std::chrono::nanoseconds> timeout,
-                                              rw_site site);
+                                              rw_site site, bool is_step = false);
+
+  /// A part of a wait that gives up only after `timeout`, or else the communicator's, and then
+  /// aborts it. True if the work has ended.
+  bool await_step(std::optional<std::chrono::nanoseconds> timeout, rw_site site);
 
   /// For work that has ended: throws its error, or else finishes its helpers.
   void conclude();
@@ -48,6 +52,7 @@ class Work final : public rw_work, public Recycled {
   [[nodiscard]] bool ended() const { return holds_ < operation_hold; }
   [[nodiscard]] bool inherited() const;
   [[nodiscard]] std::uint64_t batch() const { return batch_; }
+  [[nodiscard]] std::span<const Operation> operations() const { return operations_; }
 
   /// Null if there are no operations.
   [[nodiscard]] const Backend* backend() const;
@@ -77,6 +82,7 @@ class Work final : public rw_work, public Recycled {
   std::size_t ended_at_start_ = 0;
   bool concluded_ = false;
   std::uint64_t batch_ = 0;
+  std::chrono::steady_clock::time_point first_step_;
   SmallVector<Operation> operations_;
   Helpers helpers_;
 };

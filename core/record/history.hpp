@@ -39,7 +39,7 @@ struct Member {
   std::uint64_t collectives = 0;  // issued, and so the `sequence` of the next
   std::vector<Traffic> traffic;   // by ascending peer, without those that have none
   bool closed = false;
-  rw_status failure = RW_OK;    // of its first call that failed
+  rw_status failure = RW_OK;    // the first, of a call or of the group
   std::int32_t lost_rank = -1;  // the first rank of the job that that failure names as lost
   std::string failure_text;     // may be cut short, or empty
 };
