@@ -1,4 +1,4 @@
-add_executable(rankwise_cli arguments.cpp info.cpp main.cpp run.cpp sim.cpp)
+add_executable(rankwise_cli arguments.cpp info.cpp main.cpp reporting.cpp run.cpp sim.cpp)
 rankwise_configure(rankwise_cli)
 set_target_properties(rankwise_cli PROPERTIES OUTPUT_NAME rankwise)
 target_link_libraries(rankwise_cli PRIVATE

@@ -20,12 +20,19 @@ struct JobArguments {
   std::vector<std::string> program;  // PROGRAM and all that follows it
 };
 
+/// What `sim` and `replay` write besides the text.
+struct ReportFiles {
+  Typed json;
+  Typed html;
+  Typed trace;
+};
+
 struct SimArguments {
   Typed model;
   Typed seed;
   Typed timeout;
   Typed stop_after;
-  Typed report;
+  ReportFiles files;
   Typed explore;
   Typed strategy;
   Typed schedule;

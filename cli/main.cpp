@@ -46,6 +46,12 @@ CLI::App& add_job_command(CLI::App& app, const char* name, const char* help, Job
   return command;
 }
 
+void add_report_options(CLI::App& command, ReportFiles& files) {
+  add_option(command, "--report", "F.json", files.json, "Also write the report as JSON");
+  add_option(command, "--html", "F.html", files.html, "Also draw it as one self-contained page");
+  add_option(command, "--trace", "F.json", files.trace, "Also write a trace for Perfetto");
+}
+
 void add_sim_options(CLI::App& command, SimArguments& sim) {
   add_option(command, "--model", "M", sim.model,
              "Whose rules to follow: nccl (the default), gloo or ucx");
@@ -79,7 +85,7 @@ void add_sim_options(CLI::App& command, SimArguments& sim) {
   command.add_flag("--standin", sim.standin,
                    "Put the stand-in NCCL and CUDA libraries in place; the default for a program "
                    "that is linked with NCCL");
-  add_option(command, "--report", "F.json", sim.report, "Also write the report as JSON");
+  add_report_options(command, sim.files);
   command.footer("Exit status: 0 clean, 1 a bug, 2 wrong usage or set-up, 3 inconclusive.");
 }
 

@@ -1,15 +1,9 @@
-#include <fcntl.h>
-
 #include <array>
-#include <csignal>
-#include <cstdio>
-#include <filesystem>
-#include <fstream>
 
 #include "arguments.hpp"
 #include "campaign/campaign.hpp"
 #include "commands.hpp"
-#include "platform/descriptor.hpp"
+#include "reporting.hpp"
 #include "standin/hub/program.hpp"
 #include "standin/hub/simulate.hpp"
 #include "support/failure.hpp"
@@ -21,7 +15,6 @@ namespace {
 using rankwise::sim::Model;
 using rankwise::sim::Report;
 using rankwise::sim::Strategy;
-using rankwise::sim::Verdict;
 
 Model parse_model(const std::string& text) {
   for (const Model model : {Model::nccl, Model::gloo, Model::ucx}) {
@@ -64,6 +57,7 @@ sim::ProgramRun plan_run(const JobArguments& job, const SimArguments& arguments)
   options.devices = parse_counts("--devices", job.devices);
   options.keep_going = arguments.keep_going;
   options.allow = arguments.allow;
+  options.timeline = true;
   if (arguments.model) options.model = parse_model(*arguments.model);
   if (arguments.seed) options.seed = parse_number("--seed", *arguments.seed, 0);
   if (arguments.stop_after) {
@@ -127,37 +121,11 @@ void refuse_what_the_standin_lacks(const SimArguments& arguments) {
   }
 }
 
-[[noreturn]] void cannot_write(const std::string& path, int error) {
-  fail(RW_ERROR_SETUP, "cannot write the report to {}: {}; give --report a file that you may write",
-       printable(path), error_text(error));
-}
-
-// A long run should not end by losing its report, and this leaves an old one as it is.
-void check_report_path(const std::string& path, const std::string& program) {
-  std::error_code ignored;
-  if (std::filesystem::equivalent(path, program, ignored)) {
-    refuse("--report", path, "a file other than the program");
-  }
-  if (std::filesystem::is_directory(path, ignored)) cannot_write(path, EISDIR);
-  if (const Descriptor trial{open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)}) {
-    unlink(path.c_str());
-  } else if (errno != EEXIST || access(path.c_str(), W_OK) != 0) {
-    cannot_write(path, errno);
-  }
-}
-
-void write_report(const std::string& path, const std::string& json) {
-  std::ofstream file(path, std::ios::binary);
-  file << json;
-  file.close();
-  if (!file) cannot_write(path, errno);
-}
-
 }  // namespace
 
 int simulate(const JobArguments& job, const SimArguments& arguments) {
   const sim::ProgramRun run = plan_run(job, arguments);
-  if (arguments.report) check_report_path(*arguments.report, job.program[0]);
+  check_report_files(arguments.files, job.program[0]);
   const bool uses_standin = arguments.standin || standin::calls_nccl(run.command);
   if (uses_standin) refuse_what_the_standin_lacks(arguments);
   Report report = uses_standin ? standin::simulate(run) : sim::run_campaign(run);
@@ -167,12 +135,7 @@ int simulate(const JobArguments& job, const SimArguments& arguments) {
         "unseen; `rankwise run --standin --backend nccl` covers them");
   }
   report.replay = replay_command(job, arguments, report);
-  // With standard error closed, as by `2>&1 | head`, the file and the status still count.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::fputs(report.text().c_str(), stderr);
-  if (arguments.report) write_report(*arguments.report, report.json());
-  if (report.verdict == Verdict::clean) return 0;
-  return report.verdict == Verdict::bug ? 1 : 3;
+  return publish(report, arguments.files);
 }
 
 }  // namespace rw::cli

@@ -11,9 +11,10 @@ rankwise_internal(rankwise_sim_engine
   SOURCES engine/data.cpp engine/engine.cpp engine/groups.cpp engine/hang_graph.cpp engine/hangs.cpp
           engine/hazards.cpp engine/ledger.cpp engine/model.cpp engine/operations.cpp
           engine/direct.cpp engine/waits.cpp
-          engine/buffering.cpp engine/choices.cpp engine/chooser.cpp
+          engine/buffering.cpp engine/choices.cpp engine/chooser.cpp engine/journal.cpp
   LINKS rankwise_kernels rankwise_sim_rank Boost::headers)
 
+add_subdirectory(picture)
 add_subdirectory(repeat)
 add_subdirectory(search)
 
@@ -24,7 +25,8 @@ rankwise_configure(rankwise_sim)
 target_include_directories(rankwise_sim PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(rankwise_sim
   PUBLIC rankwise
-  PRIVATE rankwise_launch rankwise_sim_engine rankwise_sim_repeat rankwise_sim_search Boost::context)
+  PRIVATE rankwise_launch rankwise_sim_engine rankwise_sim_picture
+          rankwise_sim_repeat rankwise_sim_search Boost::context)
 target_link_options(rankwise_sim PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(rankwise_sim PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 
@@ -34,8 +36,9 @@ rankwise_internal(rankwise_sim_channel
   LINKS rankwise_platform rankwise_rendezvous rankwise_sim_rank)
 rankwise_internal(rankwise_sim_process
   SOURCES process/children.cpp process/host.cpp process/job.cpp process/job_end.cpp
-          process/python_help.cpp process/server.cpp process/sources.cpp
-  LINKS rankwise_launch rankwise_sim rankwise_sim_channel rankwise_sim_engine rankwise_sim_repeat)
+          process/python_help.cpp process/server.cpp
+  LINKS rankwise_launch rankwise_sim rankwise_sim_channel rankwise_sim_engine rankwise_sim_picture
+        rankwise_sim_repeat)
 add_subdirectory(campaign)
 rankwise_plugin(sim SOURCES process/client.cpp process/heap_view.cpp LINKS rankwise_sim_channel)
 

@@ -1,9 +1,11 @@
 #include "rankwise/report.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "analysis/finding_json.hpp"
 #include "analysis/findings.hpp"
+#include "picture/drawings.hpp"
 
 namespace rankwise::sim {
 namespace {
@@ -27,37 +29,47 @@ std::string describe_search(const Report& report) {
   return text;
 }
 
+std::string summary_of(const Report& report) {
+  const auto errors = static_cast<std::uint64_t>(
+      std::ranges::count(report.findings, Severity::error, &Finding::severity));
+  std::string counts;
+  if (errors > 0) counts += rw::counted(errors, "error") + ", ";
+  if (report.findings.size() > errors)
+    counts += rw::counted(report.findings.size() - errors, "warning") + ", ";
+  std::string text =
+      fmt::format("{}: {}{}, {} model, {} {} a rank\n", to_string(report.verdict), counts,
+                  rw::counted(static_cast<std::uint64_t>(report.ranks), "rank"),
+                  to_string(report.model), report.stopped_early ? "stopped after" : "up to",
+                  rw::counted(report.operations, "operation"));
+  text += rw::render_rows(report.waiting);
+  text += describe_search(report);
+  for (const std::string& note : report.notes) text += "note: " + rw::printable(note) + '\n';
+  if (!report.repeatable)
+    text += "note: the clock cut a wait short, so another run may report otherwise\n";
+  if (report.verdict != Verdict::clean && !report.replay.empty())
+    text += "replay: " + rw::printable(report.replay) + '\n';
+  return text;
+}
+
 }  // namespace
 
 std::string Report::text() const {
   constexpr std::size_t most_findings = 20;
   std::string text;
-  std::uint64_t errors = 0;
-  for (std::size_t i = 0; i < findings.size(); ++i) {
-    if (findings[i].severity == Severity::error) ++errors;
-    if (i < most_findings) text += rw::render_text(findings[i]) + '\n';
+  for (std::size_t i = 0; i < std::min(findings.size(), most_findings); ++i) {
+    text += rw::render_text(findings[i]) + '\n';
   }
   if (findings.size() > most_findings) {
     text += fmt::format("... and {} more, which the JSON report lists\n\n",
                         findings.size() - most_findings);
   }
 
-  std::string counts;
-  if (errors > 0) counts += rw::counted(errors, "error") + ", ";
-  if (findings.size() > errors) counts += rw::counted(findings.size() - errors, "warning") + ", ";
-  text +=
-      fmt::format("{}: {}{}, {} model, {} {} a rank\n", to_string(verdict), counts,
-                  rw::counted(static_cast<std::uint64_t>(ranks), "rank"), to_string(model),
-                  stopped_early ? "stopped after" : "up to", rw::counted(operations, "operation"));
-  text += rw::render_rows(waiting);
-  text += describe_search(*this);
-  for (const std::string& note : notes) text += "note: " + rw::printable(note) + '\n';
-  if (!repeatable)
-    text += "note: the clock cut a wait short, so another run may report otherwise\n";
-  if (verdict != Verdict::clean && !replay.empty())
-    text += "replay: " + rw::printable(replay) + '\n';
-  return text;
+  return text + rw::picture::draw_lanes(*this) + summary_of(*this);
 }
+
+std::string Report::html() const { return rw::picture::draw_page(*this, summary_of(*this)); }
+
+std::string Report::trace() const { return rw::picture::draw_trace(*this); }
 
 std::string Report::json() const {
   rw::Json report;

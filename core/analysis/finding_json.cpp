@@ -42,7 +42,7 @@ Json as_json(const Finding& finding) {
 }
 
 std::string render_json(const Json& value, int indent) {
-  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+  return value.dump(indent, ' ', true, Json::error_handler_t::replace);
 }
 
 std::string render_json(const Finding& finding) { return render_json(as_json(finding), -1); }

@@ -21,7 +21,11 @@ std::size_t printable_length(std::string_view text) {
     if ((byte(i) & 0xC0) != 0x80) return 0;
   }
   const bool is_c1_control = byte(0) == 0xC2 && byte(1) < 0xA0;
-  return is_c1_control ? 0 : length;
+  // Line separators, and the marks that would show the text after them in another order.
+  const bool rearranges =
+      byte(0) == 0xE2 && ((byte(1) == 0x80 && byte(2) >= 0xA8 && byte(2) <= 0xAE) ||
+                          (byte(1) == 0x81 && byte(2) >= 0xA6 && byte(2) <= 0xA9));
+  return is_c1_control || rearranges ? 0 : length;
 }
 
 }  // namespace

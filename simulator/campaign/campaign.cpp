@@ -4,7 +4,7 @@
 
 #include "campaign/printout.hpp"
 #include "campaign/runner.hpp"
-#include "process/sources.hpp"
+#include "picture/sources.hpp"
 #include "support/text.hpp"
 
 namespace rw::sim {
@@ -53,7 +53,7 @@ rankwise::sim::Report run_campaign(const ProgramRun& program) {
     const bool is_one_run = program.options.explore == 0 && !program.options.run_twice;
     Outcome outcome = is_one_run ? run_in_the_open(program) : run_many(program);
     if (outcome.printout) show(*outcome.printout);
-    quote_sources(outcome.report);
+    picture::quote_sources(outcome.report);
     return std::move(outcome.report);
   } catch (const FailedRun& failed) {
     show(*failed.printout);

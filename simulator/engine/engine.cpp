@@ -4,6 +4,7 @@
 #include "engine/buffering.hpp"
 #include "engine/chooser.hpp"
 #include "engine/hangs.hpp"
+#include "engine/journal.hpp"
 
 namespace rw::sim {
 
@@ -14,6 +15,7 @@ Engine::Engine(const Options& options, const std::vector<int>& nodes)
   report_.ranks = static_cast<int>(nodes.size());
   report_.model = options.model;
   report_.seed = options.seed;
+  if (options.timeline) journal_ = std::make_unique<Journal>(options.keep_going);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     processes_[i].index = processes_[i].first_rank = static_cast<int>(i);
     processes_[i].node = nodes[i];
@@ -131,6 +133,7 @@ Report Engine::finish(const MayRun& may_run, const std::string& limit) {
   if (!ledger_.stopping()) note_buffering(hangs, processes_, may_run);
   for (Finding& finding : hangs) ledger_.record(std::move(finding), Ledger::end_of_time);
   Report report = report_;
+  if (journal_) report.timeline = journal_->close(processes_);
   if (chooser_) report.choices = chooser_->words();
   report.model = strictest_model_.value_or(report.model);
   for (const std::uint64_t count : operations_of_rank_) {

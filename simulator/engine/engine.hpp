@@ -14,6 +14,7 @@ using rankwise::sim::Options;
 using rankwise::sim::Report;
 
 class Chooser;
+class Journal;
 
 /// The host's word on whether a process has a thread that is not blocked, in the engine or for
 /// good.
@@ -173,6 +174,7 @@ class Engine {
   Ledger ledger_;
   std::uint64_t stop_after_;
   std::unique_ptr<Chooser> chooser_;  // null in a plain run
+  std::unique_ptr<Journal> journal_;  // null unless a timeline is wanted
   std::vector<Process> processes_;
   std::unordered_map<std::uint64_t, Group> groups_;
   Group* recent_group_ = nullptr;

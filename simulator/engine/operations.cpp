@@ -4,6 +4,7 @@
 #include "engine/data.hpp"
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
+#include "engine/journal.hpp"
 
 namespace rw::sim {
 namespace {
@@ -226,6 +227,7 @@ bool Engine::enter_meeting(const OpPtr& op) {
       is_transfer(op->call.kind) ? enter_transfer(op) : enter_collective(op);
   const bool blocks = is_first_contact && rules_of(op->group->model).first_contact_blocks;
   Meeting& meeting = *op->meeting;
+  if (journal_) journal_->keep(op);
   if (chooser_) choose_at_issue(*op);
   if (blocks) meeting.has_contact_waiter = true;
   if (meeting.all_issued()) match(meeting);

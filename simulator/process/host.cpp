@@ -3,10 +3,10 @@
 
 #include <csignal>
 
+#include "picture/sources.hpp"
 #include "platform/threads.hpp"
 #include "process/children.hpp"
 #include "process/server.hpp"
-#include "process/sources.hpp"
 
 namespace rw::sim {
 namespace {
@@ -86,7 +86,7 @@ class Host {
     judge_program(whereabouts);
     report_.notes.insert(report_.notes.end(), server_.notes().begin(), server_.notes().end());
     tidy(report_, run_.options);
-    quote_sources(report_);
+    picture::quote_sources(report_);
     return {std::move(report_), std::move(trail_), !limit_.empty()};
   }
 

@@ -3,8 +3,8 @@
 
 #include <csignal>
 
+#include "picture/sources.hpp"
 #include "platform/supervisor.hpp"
-#include "process/sources.hpp"
 #include "standin/hub/activity.hpp"
 #include "standin/hub/hub.hpp"
 #include "standin/hub/program.hpp"
@@ -63,7 +63,7 @@ class Simulation {
          supervisor_.running() > 0 && Clock::now() < deadline;) {
       supervisor_.poll({}, 5ms);
     }
-    sim::quote_sources(report);
+    picture::quote_sources(report);
     return report;
   }
 
