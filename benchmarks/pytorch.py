@@ -53,6 +53,22 @@ class Bench:
         )
         compare("verdict, 4 ranks", f"{ours:.2f} s", f"{theirs:.2f} s", ours / theirs, 0.7)
 
+    def schedule(self) -> None:
+        """One schedule of a search, one at a time, beside a plain run of the same script."""
+        plain = self.simulated(4, "polling.py")
+        before, after = plain[: plain.index("-n")], plain[plain.index("-n") :]
+
+        def searching(schedules: int) -> float:
+            command = [*before, "--explore", str(schedules), "--parallel", "1", *after]
+            return wall_seconds(command, 0, f"{schedules} schedule")
+
+        ours, whole = self.in_turn(
+            lambda: (searching(41) - searching(1)) / 40, lambda: wall_seconds(plain, 0, "clean")
+        )
+        ratio = ours / whole
+        name = "a schedule, beside a plain run"
+        row(name, f"{ours:.3f} s", f"(sim) {whole:.2f} s", f"{ratio:.2f}", mark(ratio, 0.2))
+
     def step(self) -> None:
         for width, batch in MODELS:
             self._step_of(width, batch)
@@ -125,7 +141,7 @@ def row(name: str, ours: str, theirs: str, ratio: str, target: str) -> None:
 
 
 def main() -> None:
-    parts = {"verdict": Bench.verdict, "step": Bench.step, "memory": Bench.memory}
+    parts = {"verdict": Bench.verdict, "schedule": Bench.schedule, "step": Bench.step, "memory": Bench.memory}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--repeats", type=int, default=3)

@@ -25,10 +25,26 @@ def join(rank=None, size=None):
     return rank
 
 
-def barrier():
-    site = _callers_site()
+def _start_barrier(site):
     op = _capi.pack_op(_capi.Kind.BARRIER, file=site.file or 0, line=site.line)
     link.before_blocking()
-    work = _core.submit(comm, [op])
+    return _core.submit(comm, [op])
+
+
+def _finish(work, site):
     _core.check(_core.lib.rw_work_wait(work, site))
     _core.lib.rw_work_free(work)
+
+
+def barrier():
+    site = _callers_site()
+    _finish(_start_barrier(site), site)
+
+
+def barrier_is_late():
+    """Whether a first test of it was false."""
+    site, ended = _callers_site(), ctypes.c_int()
+    work = _start_barrier(site)
+    _core.check(_core.lib.rw_work_wait_for(work, 0, ended, site))
+    _finish(work, site)
+    return not ended.value

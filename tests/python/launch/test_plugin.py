@@ -66,19 +66,23 @@ def test_unsendable(run_ranks):
 """
 
 
-@pytest.mark.parametrize("import_mode", ["prepend", "importlib"])
-def test_a_users_suite(rankwise, tmp_path, import_mode):
+def run_suite(rankwise, tmp_path, tests, import_mode):
     (tmp_path / "my tests").mkdir()
-    (tmp_path / "my tests/test_user.py").write_text(USERS_TESTS)
+    (tmp_path / "my tests/test_user.py").write_text(tests)
     command = [sys.executable, "-m", "pytest", "-p", "rankwise.pytest_plugin", "-v"]
     command += ["--import-mode", import_mode, "--basetemp", tmp_path / "temp", "my tests"]
     package = str(rankwise.parents[1] / "lib/rankwise/python")
     env = {**os.environ, "PYTHONPATH": package, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("import_mode", ["prepend", "importlib"])
+def test_a_users_suite(rankwise, tmp_path, import_mode):
+    output = run_suite(rankwise, tmp_path, USERS_TESTS, import_mode)
     for name in ("closure[2]", "closure[3]", "expected", "waived"):
-        assert f"::test_{name} PASSED" in done.stdout, done.stdout
+        assert f"::test_{name} PASSED" in output, output
     for name in ("bug", "other_kind", "assertion", "unsendable"):
-        assert f"::test_{name} FAILED" in done.stdout, done.stdout
+        assert f"::test_{name} FAILED" in output, output
     for text in (
         "error[missing-rank]: rank 1 never reaches barrier #1",
         "| bare.barrier()  # the user's line",
@@ -86,4 +90,48 @@ def test_a_users_suite(rankwise, tmp_path, import_mode):
         "rank 1 failed: uncaught exception: AssertionError: assert (1 + 40) < 41",
         "cannot be sent to the ranks",
     ):
-        assert text in done.stdout, done.stdout
+        assert text in output, output
+
+
+SEARCHING_TESTS = """
+import os
+import pytest
+import bare
+
+def trusts_a_poll():
+    bare.join()
+    assert not all([bare.barrier_is_late() for _ in range(3)])
+
+def test_plain(run_ranks):
+    run_ranks(trusts_a_poll)
+
+def test_explored(run_ranks):
+    run_ranks(trusts_a_poll, explore=100)
+
+def test_replayed(run_ranks, tmp_path):
+    options = ["--strategy", "exhaustive", "--report", tmp_path / "report.json"]
+    report = run_ranks(trusts_a_poll, explore=100, expect="rank-failed", options=options)
+    assert (tmp_path / "report.json").exists()
+    run_ranks(trusts_a_poll, schedule=report["schedule"], expect="rank-failed")
+
+def test_twice(run_ranks, tmp_path):
+    def step():
+        marker = tmp_path / str(bare.join())
+        if marker.exists():
+            bare.barrier()
+        marker.touch()
+
+    run_ranks(step, run_twice=True, expect="nondeterminism")
+
+def test_malformed(run_ranks):
+    run_ranks(trusts_a_poll, schedule="nonsense")
+"""
+
+
+@pytest.mark.slow
+def test_a_users_suite_searches_schedules(rankwise, tmp_path):
+    output = run_suite(rankwise, tmp_path, SEARCHING_TESTS, "prepend")
+    for name in ("plain", "replayed", "twice"):
+        assert f"::test_{name} PASSED" in output, output
+    for text in ("::test_explored FAILED", 'replay: run_ranks(..., schedule="v1-', "is malformed"):
+        assert text in output, output

@@ -1,0 +1,12 @@
+add_executable(repeated_program repeated_program.cpp)
+rankwise_configure(repeated_program)
+target_link_libraries(repeated_program PRIVATE rankwise)
+target_compile_options(repeated_program PRIVATE -g -O0)  # for the line of a malloc
+set_target_properties(repeated_program PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/tests")
+
+snippets_of(run-twice.md cpp manual_test.cpp)
+rankwise_test(campaign SOURCES command_test.cpp manual_test.cpp run_twice_test.cpp LINKS rankwise_sim)
+add_dependencies(campaign_test rankwise_cli repeated_program)
+target_compile_definitions(campaign_test PRIVATE
+  "KNOWS_HEAP_LINES=$<AND:$<BOOL:${RANKWISE_BACKTRACE_HEADER}>,$<BOOL:${RANKWISE_BACKTRACE_LIBRARY}>>")
