@@ -76,7 +76,7 @@ sim::ProgramRun plan_run(const JobArguments& job, const SimArguments& arguments)
 }
 
 std::string replay_command(const JobArguments& job, const SimArguments& arguments,
-                           const Report& report) {
+                           const Report& report, const std::vector<std::string>& faults) {
   std::string command = "rankwise sim";
   const auto add = [&](std::string_view option, const Typed& value) {
     if (value) command += fmt::format(" {} {}", option, shell_quoted(*value));
@@ -92,7 +92,7 @@ std::string replay_command(const JobArguments& job, const SimArguments& argument
     if (arguments.strategy) add("--strategy", lower_case(*arguments.strategy));
     add("--parallel", arguments.parallel);
   }
-  for (const std::string& fault : arguments.faults) add("--fault", fault);
+  for (const std::string& fault : faults) add("--fault", fault);
   if (arguments.run_twice) command += " --run-twice";
   if (arguments.keep_going) command += " --keep-going";
   add("--timeout", arguments.timeout);
@@ -128,13 +128,15 @@ int simulate(const JobArguments& job, const SimArguments& arguments) {
   check_report_files(arguments.files, job.program[0]);
   const bool uses_standin = arguments.standin || standin::calls_nccl(run.command);
   if (uses_standin) refuse_what_the_standin_lacks(arguments);
-  Report report = uses_standin ? standin::simulate(run) : sim::run_campaign(run);
+  sim::Swept swept =
+      uses_standin ? sim::Swept{{standin::simulate(run), {}}, {}} : sim::run_campaign(run);
+  Report& report = swept.outcome.report;
   if (!uses_standin && standin::calls_cuda(run.command)) {
     report.notes.emplace_back(
         "the program's own CUDA calls are not simulated, so its streams' waits and copies went "
         "unseen; `rankwise run --standin --backend nccl` covers them");
   }
-  report.replay = replay_command(job, arguments, report);
+  report.replay = replay_command(job, arguments, report, swept.faults);
   return publish(report, arguments.files);
 }
 

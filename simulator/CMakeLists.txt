@@ -12,11 +12,13 @@ rankwise_internal(rankwise_sim_engine
           engine/hazards.cpp engine/ledger.cpp engine/model.cpp engine/operations.cpp
           engine/direct.cpp engine/waits.cpp
           engine/buffering.cpp engine/choices.cpp engine/chooser.cpp engine/journal.cpp
+          faults/injection.cpp faults/outages.cpp faults/shrinking.cpp faults/spec.cpp
   LINKS rankwise_kernels rankwise_sim_rank Boost::headers)
 
 add_subdirectory(picture)
 add_subdirectory(repeat)
 add_subdirectory(search)
+rankwise_internal(rankwise_sim_sweep SOURCES faults/sweep.cpp LINKS rankwise_sim_engine Threads::Threads)
 
 # The fiber host, and the report that both hosts give.
 add_library(rankwise_sim SHARED fiber/fiber.cpp fiber/host.cpp fiber/run.cpp report.cpp)
@@ -26,7 +28,7 @@ target_include_directories(rankwise_sim PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURREN
 target_link_libraries(rankwise_sim
   PUBLIC rankwise
   PRIVATE rankwise_launch rankwise_sim_engine rankwise_sim_picture
-          rankwise_sim_repeat rankwise_sim_search Boost::context)
+          rankwise_sim_repeat rankwise_sim_search rankwise_sim_sweep Boost::context)
 target_link_options(rankwise_sim PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(rankwise_sim PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 

@@ -29,6 +29,16 @@ std::string describe_search(const Report& report) {
   return text;
 }
 
+std::string describe_faults(const Report& report) {
+  std::string text;
+  if (report.faults_tried > 0) {
+    text = report.verdict == Verdict::clean
+               ? fmt::format("swept: {}, all survived\n", rw::counted(report.faults_tried, "fault"))
+               : fmt::format("swept: fault {} of the sweep ends this way\n", report.faults_tried);
+  }
+  return report.faults.empty() ? text : text + "injected:\n" + rw::render_rows(report.faults);
+}
+
 std::string summary_of(const Report& report) {
   const auto errors = static_cast<std::uint64_t>(
       std::ranges::count(report.findings, Severity::error, &Finding::severity));
@@ -42,6 +52,7 @@ std::string summary_of(const Report& report) {
                   to_string(report.model), report.stopped_early ? "stopped after" : "up to",
                   rw::counted(report.operations, "operation"));
   text += rw::render_rows(report.waiting);
+  text += describe_faults(report);
   text += describe_search(report);
   for (const std::string& note : report.notes) text += "note: " + rw::printable(note) + '\n';
   if (!report.repeatable)
@@ -90,6 +101,8 @@ std::string Report::json() const {
     report["schedule"] = schedule;
     report["choices"] = rw::as_json(choices);
   }
+  if (!faults.empty()) report["faults"] = rw::as_json(faults);
+  if (faults_tried > 0) report["faults_tried"] = faults_tried;
   report["findings"] = rw::Json::array();
   for (const Finding& finding : findings) report["findings"].push_back(rw::as_json(finding));
   report["waiting"] = rw::as_json(waiting);

@@ -50,7 +50,7 @@ RW_EXPORT const rw_plugin* rwpy_plugin() { return &sim_plugin(); }
 RW_EXPORT rw_error* rwpy_join(rw_site site, std::uint64_t* world_id, const char** model) {
   return guarded([&]() -> rw_error* {
     Caller& caller = current_caller();
-    *world_id = caller.ask(Join{1, site}).joined.world_id;
+    *world_id = unless_outage(caller.ask(Join{1, site})).joined.world_id;
     *model = intern(to_string(caller.session->placement.model));
     return nullptr;
   });
@@ -60,9 +60,16 @@ RW_EXPORT rw_error* rwpy_join(rw_site site, std::uint64_t* world_id, const char*
 /// on first use and names its members itself.
 RW_EXPORT rw_error* rwpy_open(std::uint64_t id, const char* name, const std::int32_t* world_ranks,
                               std::int32_t size, std::int32_t rank, std::int32_t device,
-                              const char* model, rw_site site, rw_comm** comm) {
+                              const char* model, std::int64_t timeout_ns, rw_site site,
+                              rw_comm** comm) {
   return guarded([&] {
-    Open open{{id, name, size, {world_ranks, world_ranks + size}}, rank, device, {}, site, true};
+    Open open{{id, name, size, {world_ranks, world_ranks + size}},
+              rank,
+              device,
+              {},
+              site,
+              true,
+              timeout_ns};
     for (const Model known : {Model::nccl, Model::gloo, Model::ucx}) {
       if (to_string(known) == model) open.model = known;
     }
@@ -78,6 +85,13 @@ RW_EXPORT rw_error* rwpy_open(std::uint64_t id, const char* name, const std::int
     rw_error* error = rw_open(&config, comm, 1, &count);
     caller.appointed.reset();
     return error;
+  });
+}
+
+RW_EXPORT rw_error* rwpy_set_timeout(std::uint64_t id, std::int32_t rank, std::int64_t timeout_ns) {
+  return guarded([&]() -> rw_error* {
+    current_caller().ask(Retime{{id, rank}, timeout_ns});
+    return nullptr;
   });
 }
 

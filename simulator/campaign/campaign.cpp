@@ -4,6 +4,7 @@
 
 #include "campaign/printout.hpp"
 #include "campaign/runner.hpp"
+#include "launch/layout.hpp"
 #include "picture/sources.hpp"
 #include "support/text.hpp"
 
@@ -42,19 +43,44 @@ Outcome run_many(const ProgramRun& program) {
                  }});
 }
 
+Swept run_sweep(const ProgramRun& program) {
+  Runner runner(program);
+  const auto run = [&](const Options& options, int threads) {
+    if (!wants_search(options)) return runner.run(options, nullptr);
+    return search(options,
+                  {[&](const Schedule& schedule, int) { return runner.run(options, &schedule); },
+                   threads, [](const Progress&) {}});
+  };
+  const auto show = [&](std::uint64_t tried, std::uint64_t most) {
+    runner.status().set(fmt::format("{} of up to {} tried", tried, counted(most, "fault")));
+  };
+  runner.status().set("counting the ranks' operations");
+  return run_with_faults(program.options, {run, runner.workers(), show});
+}
+
+Swept run_as_asked(const ProgramRun& program) {
+  const Options& options = program.options;
+  if (wants_sweep(options, options.ranks > 0 ? options.ranks : most_ranks))
+    return run_sweep(program);
+  const bool is_one_run = options.explore == 0 && !options.run_twice;
+  return run_with_faults(options, {[&](const Options&, int) {
+                           return is_one_run ? run_in_the_open(program) : run_many(program);
+                         }});
+}
+
 }  // namespace
 
-rankwise::sim::Report run_campaign(const ProgramRun& program) {
+Swept run_campaign(const ProgramRun& program) {
   const auto show = [](const Printout& printout) {
     std::signal(SIGPIPE, SIG_IGN);  // the report counts even if the output's reader has gone
     printout.show();
   };
   try {
-    const bool is_one_run = program.options.explore == 0 && !program.options.run_twice;
-    Outcome outcome = is_one_run ? run_in_the_open(program) : run_many(program);
+    Swept swept = run_as_asked(program);
+    Outcome& outcome = swept.outcome;
     if (outcome.printout) show(*outcome.printout);
     picture::quote_sources(outcome.report);
-    return std::move(outcome.report);
+    return swept;
   } catch (const FailedRun& failed) {
     show(*failed.printout);
     throw;

@@ -5,6 +5,7 @@
 #include "engine/chooser.hpp"
 #include "engine/hangs.hpp"
 #include "engine/journal.hpp"
+#include "faults/faults.hpp"
 
 namespace rw::sim {
 
@@ -16,6 +17,7 @@ Engine::Engine(const Options& options, const std::vector<int>& nodes)
   report_.model = options.model;
   report_.seed = options.seed;
   if (options.timeline) journal_ = std::make_unique<Journal>(options.keep_going);
+  if (!options.faults.empty()) faults_ = std::make_unique<Faults>(*this, options.faults);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     processes_[i].index = processes_[i].first_rank = static_cast<int>(i);
     processes_[i].node = nodes[i];
@@ -81,6 +83,7 @@ void Engine::end_process(int process, const std::string& failure) {
   owner.ended = true;
   if (std::exchange(owner.joining, std::nullopt)) --joining_;
   if (failure.empty()) return;
+  owner.failed = true;
   owner.dropped_work.reset();  // the failure is why
   const LastWords& words = owner.last_words;
   Finding::Call where = last_seen(owner, "failed");
@@ -90,6 +93,17 @@ void Engine::end_process(int process, const std::string& failure) {
   ledger_.record(make_finding(FindingKind::rank_failed, words.cause.empty() ? failure : words.cause,
                               {std::move(where)}),
                  owner.clock + 1);
+}
+
+bool Engine::hurry_faults(bool passes_time) {
+  if (!faults_ || stopping() || report_.stopped_early) return false;
+  const bool any_moved = passes_time ? faults_->advance(std::nullopt) : faults_->spread_news();
+  if (any_moved) report_.repeatable = false;
+  return any_moved;
+}
+
+std::vector<int> Engine::take_struck() {
+  return faults_ ? faults_->take_struck() : std::vector<int>();
 }
 
 bool Engine::has_hang(const MayRun& may_run) const {
@@ -140,6 +154,7 @@ Report Engine::finish(const MayRun& may_run, const std::string& limit) {
     report.operations = std::max(report.operations, count);
   }
   ledger_.list(report);
+  if (faults_) faults_->describe(report);
   if (report.verdict == Verdict::bug) return report;
 
   std::string reason = limit;

@@ -14,6 +14,7 @@ using rankwise::sim::Options;
 using rankwise::sim::Report;
 
 class Chooser;
+class Faults;
 class Journal;
 
 /// The host's word on whether a process has a thread that is not blocked, in the engine or for
@@ -66,9 +67,19 @@ class Engine {
   /// How often in a row `nudge` has changed nothing but the answers to tests.
   [[nodiscard]] std::uint64_t idle_nudges() const { return idle_nudges_; }
 
+  static constexpr std::uint64_t most_idle_nudges = 10'000;
+  static constexpr const char* endless_polling =
+      "ranks poll again and again for work that cannot end while they do";
+
   /// Whether the thread holds out for an answer that the seed chose, and `cut_short` would end it.
   [[nodiscard]] static bool holds_out(const Thread& thread);
   void cut_short(Thread& thread);
+
+  /// For when ranks have waited long and others can still move: gives them the errors that are
+  /// due, and with `passes_time` also ends a delay or a timeout. False if there is none.
+  bool hurry_faults(bool passes_time);
+  /// The processes that a fault has crashed or stalled since the last call.
+  std::vector<int> take_struck();
 
   [[nodiscard]] bool stopping() const { return ledger_.stopping(); }
   [[nodiscard]] bool reached_stop_after() const { return report_.stopped_early; }
@@ -98,6 +109,8 @@ class Engine {
   Report finish(const MayRun& may_run, const std::string& limit = {});
 
  private:
+  friend class Faults;
+
   /// The time that a thread spends in a request.
   class Asking {
    public:
@@ -118,6 +131,9 @@ class Engine {
   void on(Thread& thread, Join& request);
   void on(Thread& thread, Open& request);
   void on(Thread& thread, Close& request);
+  void on(Thread& thread, Retime& request);
+  void on(Thread& thread, Shrink& request);
+  Faults& faults();
   Group& group_of(const Thread& thread, MemberId member) {
     const bool is_known = recent_group_ != nullptr && recent_group_->identity.id == member.group &&
                           member.rank >= 0 && member.rank < recent_group_->identity.size &&
@@ -175,6 +191,7 @@ class Engine {
   std::uint64_t stop_after_;
   std::unique_ptr<Chooser> chooser_;  // null in a plain run
   std::unique_ptr<Journal> journal_;  // null unless a timeline is wanted
+  std::unique_ptr<Faults> faults_;    // null until there is a fault to inject, an abort or a shrink
   std::vector<Process> processes_;
   std::unordered_map<std::uint64_t, Group> groups_;
   Group* recent_group_ = nullptr;

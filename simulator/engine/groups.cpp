@@ -1,5 +1,6 @@
 // Joining the job, and opening and closing groups.
 #include "engine/engine.hpp"
+#include "faults/faults.hpp"
 #include "support/hash.hpp"
 
 namespace rw::sim {
@@ -57,6 +58,7 @@ void Engine::on(Thread& thread, Open& request) {
     group.identity = std::move(request.group);
     group.model = request.model;
     group.sees_use = request.sees_use;
+    group.outages_before = faults_ ? faults_->outages_told() : 0;
     group.members.resize(static_cast<std::size_t>(group.identity.size));
     for (int rank = 0; rank < group.identity.size; ++rank) {
       group.member(rank).process =
@@ -70,6 +72,7 @@ void Engine::on(Thread& thread, Open& request) {
   member.device = request.device;
   member.opened_at = request.site;
   member.model = request.model;
+  member.timeout_ns = request.timeout_ns;
   group.opened_time = std::max(group.opened_time, thread.clock);
   if (++group.opened == group.identity.size) check_members(group);
 }
@@ -109,20 +112,39 @@ void Engine::check_members(Group& group) {
 void Engine::on(Thread& thread, Close& request) {
   Group& group = group_of(thread, request.member);
   close_member(group, request.member.rank, request.aborted);
-  if (group.closed < group.identity.size || !group.meetings.empty()) return;
+  Member& member = group.member(request.member.rank);
+  if (request.aborted) {
+    member.aborted = true;
+    if (worlds_ > 0) faults();  // a host that makes groups itself also fails them itself
+  } else if (!std::exchange(member.released, true)) {
+    ++group.released;
+  }
+  if (group.released < group.identity.size || !group.meetings.empty()) return;
   recent_group_ = nullptr;
   groups_.erase(request.member.group);
+}
+
+void Engine::on(Thread& thread, Retime& request) {
+  group_of(thread, request.member).member(request.member.rank).timeout_ns = request.timeout_ns;
+}
+
+void Engine::on(Thread& thread, Shrink& request) {
+  faults().begin_shrink(thread, std::move(request));
+}
+
+Faults& Engine::faults() {
+  if (!faults_) faults_ = std::make_unique<Faults>(*this, std::vector<std::string>());
+  return *faults_;
 }
 
 // Its operations stay in their meetings: whether those were held by now is a matter of timing.
 void Engine::close_member(Group& group, int rank, bool aborted) {
   Member& member = group.member(rank);
   if (std::exchange(member.closed, true)) return;
-  ++group.closed;
   Process& process = *member.process;
   process.pending.erase_if([&](const OpPtr& op) {
     if (op->member.group != group.identity.id || op->member.rank != rank) return false;
-    if (!aborted && !process.dropped_work && !op->call.bookkeeping) {
+    if (!aborted && !member.outage && !process.dropped_work && !op->call.bookkeeping) {
       process.dropped_work = {never_waited(*op), process.clock};
     }
     op->delivered = true;

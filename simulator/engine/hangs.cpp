@@ -38,6 +38,11 @@ std::optional<Finding> explain_absence(const Meeting& meeting) {
   return finding;
 }
 
+const char* state_of(const Process& process) {
+  if (process.health == Process::Health::sound) return process.ended ? "ended" : "running";
+  return process.health == Process::Health::crashed ? "crashed" : "stalled";
+}
+
 Finding::Call joining_row(const Process& process) {
   return row(process.first_rank, "open", process.joining->site);
 }
@@ -105,7 +110,10 @@ Finding::Call last_seen(const Process& process, const char* state) {
 std::optional<Finding> explain_unreceived(const Meeting& meeting) {
   const Op& op = meeting.first();
   const bool is_lost = op.eager && !op.call.bookkeeping;
-  return is_lost ? explain_absence(meeting) : std::nullopt;
+  if (!is_lost || may_give_up(*meeting.group, meeting.group->member(op.call.peer))) {
+    return std::nullopt;
+  }
+  return explain_absence(meeting);
 }
 
 std::vector<Finding> explain_hangs(const HangGraph& graph, const std::vector<Process>& processes) {
@@ -143,8 +151,7 @@ std::vector<Finding::Call> whereabouts(const std::vector<Process>& processes) {
       rows.push_back(call_row(op.meeting != nullptr ? &op.meeting->group->identity : nullptr,
                               op.world_rank, op.call, thread.gives_up_at ? "polls" : "waits"));
     }
-    if (rows.size() == before)
-      rows.push_back(last_seen(process, process.ended ? "ended" : "running"));
+    if (rows.size() == before) rows.push_back(last_seen(process, state_of(process)));
   }
   fold(rows);
   return rows;

@@ -49,11 +49,26 @@ struct Open {
   Model model = Model::nccl;
   rw_site site{};
   bool sees_use = false;  // the rank itself reports the use of never-written bytes that it gets
+  std::int64_t timeout_ns = 0;  // of its waits, which only a fault lets pass
 };
 
+/// Comes twice for a member that is aborted first.
 struct Close {
   MemberId member;
   bool aborted = false;
+};
+
+/// Changes the timeout that `Open` gave.
+struct Retime {
+  MemberId member;
+  std::int64_t timeout_ns = 0;
+};
+
+/// Blocks until it is known who survives. The one delivery has a byte for each member, 1 if it
+/// does.
+struct Shrink {
+  std::vector<MemberId> members;  // of one group
+  rw_site site{};
 };
 
 /// Operations that start together.
@@ -90,8 +105,8 @@ struct LastWords {
   rw_site site{};  // of the failure, if it is known
 };
 
-using Request =
-    std::variant<Join, Open, Close, Issue, Wait, StreamWait, Synchronize, Complain, LastWords>;
+using Request = std::variant<Join, Open, Close, Issue, Wait, StreamWait, Synchronize, Complain,
+                             LastWords, Retime, Shrink>;
 
 /// An operation that the host may now see as done.
 struct Delivery {
@@ -106,9 +121,18 @@ struct Joined {
   std::uint64_t world_id = 0;
 };
 
+/// Ends a wait, a join or a shrink with an error. After a wait, the member's group has failed.
+struct Outage {
+  MemberId member;
+  rw_status status = RW_ERROR_PEER_LOST;
+  std::int32_t lost_rank = -1;  // in the group, if one has died
+  std::string message;
+};
+
 struct Reply {
   SmallVector<Delivery> deliveries;  // in the order of issue
   Joined joined;
+  std::shared_ptr<const Outage> outage;
 };
 
 }  // namespace rw::sim

@@ -5,6 +5,7 @@
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
 #include "engine/journal.hpp"
+#include "faults/faults.hpp"
 
 namespace rw::sim {
 namespace {
@@ -138,6 +139,7 @@ void Engine::issue_batch(Thread& thread, std::span<Submission> submissions) {
     report_.stopped_early = true;
     return;
   }
+  if (faults_ && faults_->intercept(thread, submissions)) return;
   idle_nudges_ = 0;
   for (Submission& submission : submissions) admit(thread, std::move(submission));
   const SmallVector<OpPtr>& pending = thread.process->pending;
@@ -303,6 +305,7 @@ void Engine::start(Op& op) {
 }
 
 [[gnu::noinline]] void Engine::hold(Meeting& meeting) {
+  if (faults_ && faults_->prevents(meeting)) meeting.fate = Meeting::Fate::halted;
   if (meeting.fate == Meeting::Fate::hangs || meeting.fate == Meeting::Fate::halted) return;
   if (meeting.fate == Meeting::Fate::completes) {
     const bool is_suspect = meeting.has_marks && !meeting.ops[0]->eager;
@@ -312,6 +315,7 @@ void Engine::start(Op& op) {
       return;
     }
     compute_outputs(meeting);
+    if (faults_) faults_->tear(meeting);
   }
   // Its group may be closed before its last operation is released.
   held_.splice(held_.end(), std::exchange(meeting.group, nullptr)->meetings, meeting.position);

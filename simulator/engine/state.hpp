@@ -117,6 +117,11 @@ struct Member {
   Model model = Model::nccl;
   std::int32_t device = 0;
   rw_site opened_at{};
+
+  bool aborted = false;
+  bool released = false;  // unlike one that is only aborted, it can no longer shrink
+  std::int64_t timeout_ns = 0;
+  std::shared_ptr<const Outage> outage;  // how its group has failed, which its waits will say
 };
 
 struct Group {
@@ -124,7 +129,7 @@ struct Group {
   Model model = Model::nccl;
   std::vector<Member> members;
   int opened = 0;
-  int closed = 0;
+  int released = 0;
   Time opened_time = 0;
   Time matched_time = 0;  // of the latest collective that every rank has issued
   bool halted = false;
@@ -132,6 +137,9 @@ struct Group {
   AgreedHistory history;
   Crossing crossing;
   std::list<Meeting> meetings;  // not yet held, oldest first
+  std::uint64_t outages_before =
+      0;                    // how many errors ranks had been given when it was first opened
+  SharedPayload survivors;  // once it has shrunk, as for `Shrink`
 
   // Those that some rank has yet to issue.
   std::deque<Meeting*> forming;
@@ -171,11 +179,15 @@ struct Thread {
 };
 
 struct Process {
+  enum class Health : std::uint8_t { sound, crashed, stalled };
+
   int index = 0;
   int node = 0;
   int first_rank = 0;
   int rank_count = 1;
   bool ended = false;
+  bool failed = false;
+  Health health = Health::sound;  // a fault halts its threads, and does not end it
   std::list<Thread> threads;
   SmallVector<OpPtr> pending;  // issued and not delivered, in order
   Time clock = 0;              // the latest of its threads'
@@ -186,6 +198,12 @@ struct Process {
   std::optional<Join> joining;
   LastWords last_words;
   std::optional<std::pair<Finding, Time>> dropped_work;
+  std::uint64_t last_outage = 0;  // the number of the latest error that it was given, from 1
 };
+
+/// Whether the member has had a reason to leave its group in the middle of things.
+inline bool may_give_up(const Group& group, const Member& member) {
+  return member.outage || group.survivors || member.process->last_outage > group.outages_before;
+}
 
 }  // namespace rw::sim

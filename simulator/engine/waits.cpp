@@ -4,6 +4,7 @@
 #include "engine/chooser.hpp"
 #include "engine/engine.hpp"
 #include "engine/hazards.hpp"
+#include "faults/faults.hpp"
 #include "support/hash.hpp"
 
 namespace rw::sim {
@@ -207,7 +208,8 @@ bool Engine::nudge() {
       earliest = thread->gives_up_at;
     }
   }
-  if (any_resumed || !earliest) return any_resumed;
+  if (any_resumed || (faults_ && faults_->advance(earliest))) return true;
+  if (!earliest) return false;
   virtual_ns_ = *earliest;
   ++idle_nudges_;
   for (Thread* thread : patient) {

@@ -12,7 +12,6 @@ namespace {
 
 // With no clock, these stand in for the process host's grace period and timeout.
 constexpr std::uint64_t requests_between_checks = 1 << 20;
-constexpr std::uint64_t most_idle_nudges = 10'000;
 constexpr std::uint64_t requests_a_turn = 1024;
 constexpr int most_requests_after_stop = 1000;
 
@@ -163,8 +162,8 @@ class Host {
         requests = 0;
         if (in_trouble) return {};
         in_trouble = engine.stopping() || engine.has_hang(may_run);
-      } else if (engine.idle_nudges() >= most_idle_nudges) {
-        return "ranks poll again and again for work that cannot end while they do";
+      } else if (engine.idle_nudges() >= Engine::most_idle_nudges) {
+        return Engine::endless_polling;
       } else if (!engine.nudge()) {
         return {};
       }

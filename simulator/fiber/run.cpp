@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "faults/sweep.hpp"
 #include "fiber/host.hpp"
 #include "platform/scheduling.hpp"
 #include "repeat/run_twice.hpp"
@@ -15,7 +16,8 @@ using rankwise::sim::Model;
 using rankwise::sim::Options;
 using rankwise::sim::Report;
 
-std::string replay_of(const Options& options, const char* function, const std::string& schedule) {
+std::string replay_of(const Options& options, const char* function, const Swept& swept) {
+  const std::string& schedule = swept.outcome.report.schedule;
   std::string fields;
   if (options.ranks != 0) fields += fmt::format(".ranks = {}, ", options.ranks);
   if (!options.devices.empty())
@@ -30,8 +32,8 @@ std::string replay_of(const Options& options, const char* function, const std::s
     if (options.strategy != rankwise::sim::Strategy::random)
       fields += fmt::format(", .strategy = sim::Strategy::{}", to_string(options.strategy));
   }
-  if (!options.faults.empty())
-    fields += fmt::format(", .faults = {{\"{}\"}}", fmt::join(options.faults, "\", \""));
+  if (!swept.faults.empty())
+    fields += fmt::format(", .faults = {{\"{}\"}}", fmt::join(swept.faults, "\", \""));
   if (options.run_twice) fields += ", .run_twice = true";
   if (options.keep_going) fields += ", .keep_going = true";
   if (!options.allow.empty())
@@ -53,17 +55,18 @@ int workers_of(const Options& options) {
   return std::min(static_cast<int>(allowed_cpus().count()), cores);
 }
 
-Report run_or_search(const Options& options, const std::vector<ProcessSlot>& layout,
-                     const Program& program) {
-  const int workers = workers_of(options);
+Outcome run_or_search(const Options& options, const std::vector<ProcessSlot>& layout,
+                      const Program& program, int workers, bool shows_progress) {
   const std::function<Outcome(const Trial&)> once = [&](const Trial& trial) {
     return run_fibers(options, layout, program, trial);
   };
-  if (!wants_search(options)) return run_and_repeat(options, nullptr, once).report;
+  if (!wants_search(options)) return run_and_repeat(options, nullptr, once);
   const auto run = [&](const Schedule& schedule, int) {
     return run_and_repeat(options, &schedule, once);
   };
-  return search(options, {run, workers}).report;
+  SearchHost host{run, workers};
+  if (!shows_progress) host.progress = [](const Progress&) {};
+  return search(options, host);
 }
 
 Report simulate(const Options& options, const char* function, const Program& program) {
@@ -74,10 +77,17 @@ Report simulate(const Options& options, const char* function, const Program& pro
            options.stack_bytes);
     }
     const bool is_unsized = options.ranks == 0 && options.devices.empty();
-    Report report = run_or_search(
-        options, plan_layout(is_unsized ? 4 : options.ranks, options.devices), program);
-    report.replay = replay_of(options, function, report.schedule);
-    return report;
+    const std::vector<ProcessSlot> layout =
+        plan_layout(is_unsized ? 4 : options.ranks, options.devices);
+    int ranks = 0;
+    for (const ProcessSlot& slot : layout) ranks += slot.node_devices / slot.local_count;
+    const bool sweeps = wants_sweep(options, ranks);
+    const auto run = [&](const Options& one, int threads) {
+      return run_or_search(one, layout, program, threads, !sweeps);
+    };
+    Swept swept = run_with_faults(options, {run, workers_of(options)});
+    swept.outcome.report.replay = replay_of(options, function, swept);
+    return std::move(swept.outcome.report);
   } catch (const Failure& failure) {
     throw rankwise::Error(static_cast<rankwise::Status>(failure.status), failure.what());
   }

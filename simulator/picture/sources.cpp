@@ -66,6 +66,7 @@ void quote_sources(rankwise::sim::Report& report) {
     if (finding.origin) quote(*finding.origin);
   }
   for (auto& call : report.waiting) quote(call);
+  for (auto& call : report.faults) quote(call);
   for (auto& call : report.choices) quote(call);
 }
 

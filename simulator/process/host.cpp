@@ -46,6 +46,7 @@ void append(Report& total, Report&& next) {
   add_new(total.findings, next.findings);
   add_new(total.notes, next.notes);
   add_new(total.choices, next.choices);
+  add_new(total.faults, next.faults);
 }
 
 // What holds for one job need not hold for several.
@@ -134,6 +135,10 @@ class Host {
   void check_the_clock(Clock::time_point now) {
     if (run_.timeout && now - started_ > *run_.timeout) {
       limit_ = fmt::format("the run passed its --timeout of {}", describe_duration(*run_.timeout));
+    }
+    if (!run_.timeout && std::ranges::any_of(server_.jobs(), &Job::polls_for_ever)) {
+      limit_ =
+          fmt::format("{}; with --timeout they may go on for that long", Engine::endless_polling);
     }
     if (run_.options.ranks == 0) check_for_absent_ranks(now);
     for (const Job& job : server_.jobs()) {
@@ -238,7 +243,7 @@ class Host {
       if (!strays.empty() && !strays.front().describe().empty()) {
         reasons.push_back("a process failed: " + strays.front().describe());
       }
-    } else if (failure && run_.options.ranks == 0) {
+    } else if (failure && run_.options.ranks == 0 && report_.faults.empty()) {
       const std::string cause = cause_of(*failure);
       reasons.push_back(fmt::format("no rank is at fault, but the program {}{}{}",
                                     failure->exit.describe(), cause.empty() ? "" : ": ", cause));

@@ -1,6 +1,8 @@
 // Processes come to a job, make requests and end.
 #include "process/job.hpp"
 
+#include <csignal>
+
 namespace rw::sim {
 
 Job::Job(const Options& options, const Trial& trial, const std::vector<ProcessSlot>& launched,
@@ -33,7 +35,9 @@ void Job::start_engine() {
   }
   std::vector<int> nodes;
   for (const Place& one : places_) nodes.push_back(one.slot.node);
-  engine_.emplace(options_, nodes);
+  Options options = options_;
+  if (number_ > 0) options.faults.clear();  // so that a launcher's restart can succeed
+  engine_.emplace(options, nodes);
   trial_.prepare(*engine_, number_);
   for (auto& [key, connection] : connections_) greet(key, connection);
 }
@@ -119,6 +123,25 @@ void Job::dismiss(int rank) {
   limit_ = "the program killed its ranks before they had finished";
 }
 
+// A launcher of the program's own would answer a death by killing the other ranks at some moment,
+// so there the process is only left blocked until its job is over.
+void Job::strike_down(int rank) {
+  if (has_ended(rank)) return;
+  Place& one = place(rank);
+  one.state = Place::State::ended;
+  const bool has_crashed =
+      engine_->processes()[std::size_t(rank)].health == Process::Health::crashed;
+  if (has_crashed && options_.ranks > 0 && one.peer->lifeline) kill(one.peer->pid, SIGKILL);
+  for (auto next = connections_.begin(); next != connections_.end();) {
+    if (next->second.rank == rank) {
+      unanswered_.push_back(std::move(next->second.channel));
+      next = drop(next);
+    } else {
+      ++next;
+    }
+  }
+}
+
 bool Job::awaits_newcomers() const {
   bool any_vacant = false;
   for (int rank = 0; rank < size(); ++rank) {
@@ -186,8 +209,9 @@ void Job::Connection::reply() {
 }
 
 void Job::send_replies() {
-  while (Thread* thread = engine_ ? engine_->next_woken() : nullptr)
-    connections_.at(thread->tag).reply();
+  if (!engine_) return;
+  for (const int rank : engine_->take_struck()) strike_down(rank);
+  while (Thread* thread = engine_->next_woken()) connections_.at(thread->tag).reply();
 }
 
 Job::Connections::iterator Job::drop(Connections::iterator connection) {

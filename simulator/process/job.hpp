@@ -63,6 +63,9 @@ class Job {
   /// Why the lowest rank that could not be simulated could not.
   [[nodiscard]] std::string obstacle() const;
 
+  /// Whether its ranks have long done nothing but poll for work that cannot end meanwhile.
+  [[nodiscard]] bool polls_for_ever() const;
+
   /// Call it after each round of requests: it also answers what had to wait until none can move.
   bool is_over();
   /// `limit` says which limit of the whole run cut it short, if one did.
@@ -70,7 +73,10 @@ class Job {
   /// Call it after `finish`.
   [[nodiscard]] Trail trail() const { return engine_->trail(); }
   /// Ranks take this as the order to exit.
-  void hang_up() { connections_.clear(); }
+  void hang_up() {
+    connections_.clear();
+    unanswered_.clear();
+  }
 
  private:
   struct Place {
@@ -110,6 +116,7 @@ class Job {
   void answer(Connection& connection, const std::string& message);
   Connections::iterator drop(Connections::iterator connection);
   void dismiss(int rank);
+  void strike_down(int rank);
 
   // job_end.cpp
   [[nodiscard]] bool may_run(const Process& process, Threads threads) const;
@@ -127,8 +134,9 @@ class Job {
   std::uint32_t number_;
   std::vector<ProcessSlot> nodes_;  // empty with -n
   std::vector<Place> places_;
-  std::optional<Engine> engine_;  // once it is known on which node each process is
-  Connections connections_;       // by the tag of their engine thread
+  std::optional<Engine> engine_;     // once it is known on which node each process is
+  Connections connections_;          // by the tag of their engine thread
+  std::vector<Channel> unanswered_;  // of the processes that a fault has struck down
   std::size_t admitted_ = 0;
   bool is_python_ = false;
   bool has_failed_rank_ = false;
@@ -137,6 +145,7 @@ class Job {
   Clock::time_point last_check_ = last_request_;
   std::optional<Clock::time_point> trouble_since_;
   std::optional<Clock::time_point> quiet_since_;
+  Clock::time_point last_progress_ = last_request_;
   bool was_cut_short_ = false;
   bool ignored_threads_ = false;  // its hang is one only if those never communicate
   std::string limit_;

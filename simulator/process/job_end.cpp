@@ -84,6 +84,7 @@ bool Job::is_over() {
   if (was_cut_short_ || !limit_.empty()) return true;
   if (!engine_) return false;
   const Clock::time_point now = Clock::now();
+  if (engine_->idle_nudges() == 0) last_progress_ = now;
   if (none_can_move(Threads::foreground) && (has_obstacle() || !engine_->nudge())) {
     if (is_stopping() || engine_->reached_stop_after() || none_can_move(Threads::all)) return true;
     if (!quiet_since_) quiet_since_ = now;
@@ -122,13 +123,26 @@ void Job::check_the_clock(Clock::time_point now) {
 }
 
 // Ends the waits for a seeded answer that have lasted the grace, and past their own timeout.
+// A rank that has waited as long for an error that is due gets that.
 void Job::cut_long_waits(Clock::time_point now) {
+  const Clock::duration fault_grace = is_python_ ? grace_in_python : grace;
+  bool has_long_wait = false;
   for (auto& [key, connection] : connections_) {
+    has_long_wait = has_long_wait ||
+                    (is_blocked(*connection.thread) && now - connection.asked_at > fault_grace);
     if (Engine::holds_out(*connection.thread) &&
         now - connection.asked_at > std::max<Clock::duration>(grace, connection.timeout)) {
       engine_->cut_short(*connection.thread);
     }
   }
+  if (has_long_wait) engine_->hurry_faults(all_have_a_blocked_thread());
+}
+
+// A program may poll until a deadline of its own, so the count of polls alone says too little.
+bool Job::polls_for_ever() const {
+  const std::uint64_t polls = engine_ ? engine_->idle_nudges() : 0;
+  const Clock::duration idle = Clock::now() - last_progress_;
+  return (polls >= Engine::most_idle_nudges && idle > 10s) || (polls >= 20 && idle > 60s);
 }
 
 Report Job::finish(const std::string& limit) {

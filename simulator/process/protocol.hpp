@@ -161,12 +161,28 @@ void fields(Archive& archive, Join& join) {
 
 template <class Archive>
 void fields(Archive& archive, Open& open) {
-  archive(open.group, open.rank, open.device, open.model, open.site, open.sees_use);
+  archive(open.group, open.rank, open.device, open.model, open.site, open.sees_use,
+          open.timeout_ns);
 }
 
 template <class Archive>
 void fields(Archive& archive, Close& close) {
   archive(close.member, close.aborted);
+}
+
+template <class Archive>
+void fields(Archive& archive, Retime& retime) {
+  archive(retime.member, retime.timeout_ns);
+}
+
+template <class Archive>
+void fields(Archive& archive, Shrink& shrink) {
+  archive(shrink.members, shrink.site);
+}
+
+template <class Archive>
+void fields(Archive& archive, Outage& outage) {
+  archive(outage.member, outage.status, outage.lost_rank, outage.message);
 }
 
 template <class Archive>
@@ -206,8 +222,8 @@ void fields(Archive& archive, Delivery& delivery) {
 
 template <class Archive>
 void fields(Archive& archive, Reply& reply) {
-  archive(reply.deliveries, reply.joined.first_rank, reply.joined.world_size,
-          reply.joined.world_id);
+  archive(reply.deliveries, reply.joined.first_rank, reply.joined.world_size, reply.joined.world_id,
+          reply.outage);
 }
 
 }  // namespace rw::sim

@@ -27,6 +27,7 @@ struct Session {
   const Placement placement;
   ThriftyMutex mutex;  // never held while blocked in the engine
   Buffers buffers;
+  std::vector<rw_group*> groups;  // those that are open
 };
 
 /// One of its threads.
@@ -61,6 +62,12 @@ class Caller {
 Caller& current_caller();
 
 const rw_plugin& sim_plugin();
+
+/// For a request that is about no open group, so that an outage fails nothing else.
+inline Reply unless_outage(Reply&& reply) {
+  if (reply.outage) throw Failure(reply.outage->status, reply.outage->message);
+  return std::move(reply);
+}
 
 /// The exception being handled, as the cause of a rank's failure.
 inline std::string describe_exception() {

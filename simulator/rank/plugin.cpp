@@ -8,13 +8,12 @@
 
 struct rw_group {
   std::shared_ptr<rw::sim::Session> session;
-  const rw_comm* owner = nullptr;
+  rw_comm* owner = nullptr;
   rw::sim::MemberId member;
   int world_rank = 0;
   int device = 0;
   rw::sim::Model model{};
   bool is_pytorchs = false;  // and so has the rules of PyTorch's own NCCL backend
-  bool left = false;
 };
 
 namespace rw::sim {
@@ -99,6 +98,32 @@ void land(Caller& caller, std::span<const Delivery> deliveries) {
   if (finding) complain(caller, std::move(*finding));
 }
 
+// The core then aborts the group, which ends its requests.
+[[gnu::cold, gnu::noinline]] void fail_group(Session& session, const Outage& outage) {
+  std::unique_lock lock(session.mutex);
+  const auto group = std::ranges::find_if(session.groups, [&](const rw_group* one) {
+    return one->member.group == outage.member.group && one->member.rank == outage.member.rank;
+  });
+  if (group == session.groups.end()) return;
+  rw_comm* const owner = (*group)->owner;
+  lock.unlock();
+  if (outage.lost_rank >= 0) {
+    core->peer_failed(owner, outage.lost_rank, outage.message.c_str());
+  } else {
+    core->group_failed(owner, core->make_error(outage.status, outage.message.c_str()));
+  }
+}
+
+// What is awaited may span several groups, so the wait goes on after one of them has failed.
+template <class Ask>
+void await(Caller& caller, Ask ask) {
+  for (;;) {
+    const Reply reply = unless_stopped(caller, ask);
+    if (!reply.outage) return land(caller, reply.deliveries);
+    fail_group(*caller.session, *reply.outage);
+  }
+}
+
 void report_refusal(const rw_group& group, const rw_op& op, FindingKind kind, const char* reason) {
   const char* name = op.name != nullptr ? op.name : op_name(op.kind);
   if (name == nullptr) name = "a call";
@@ -174,9 +199,10 @@ rw_error* join(rw_membership* membership) {
   return guarded([&] {
     Caller& caller = current_caller();
     const std::optional<Open>& appointed = caller.appointed;
-    const Joined joined = appointed
-                              ? Joined{appointed->rank, appointed->group.size, appointed->group.id}
-                              : ask(caller, Join{membership->local_ranks, membership->site}).joined;
+    const Joined joined =
+        appointed
+            ? Joined{appointed->rank, appointed->group.size, appointed->group.id}
+            : unless_outage(ask(caller, Join{membership->local_ranks, membership->site})).joined;
     membership->first_rank = joined.first_rank;
     membership->world_size = joined.world_size;
     membership->world_id = joined.world_id;
@@ -191,6 +217,7 @@ rw_error* open(const rw_group_info* info, rw_group** group) {
                  info->device,
                  caller.session->placement.model,
                  info->site};
+    request.timeout_ns = info->timeout_ns;
     if (info->world_ranks != nullptr) {
       request.group.world_ranks.assign(info->world_ranks, info->world_ranks + info->size);
     }
@@ -207,11 +234,12 @@ rw_error* open(const rw_group_info* info, rw_group** group) {
                           caller.appointed.has_value()};
     ask(caller, std::move(request));
     *group = new rw_group(opened);
+    const std::lock_guard lock(caller.session->mutex);
+    caller.session->groups.push_back(*group);
   });
 }
 
 void leave(rw_group& group, bool aborted) {
-  if (std::exchange(group.left, true)) return;
   quietly([&] { ask(caller_of(group), Close{group.member, aborted}); });
   fail_in_flight(*group.session, group.member,
                  aborted ? "the communicator was aborted; open a new one to go on"
@@ -222,7 +250,20 @@ void abort(rw_group* group) { leave(*group, true); }
 
 void close(rw_group* group) {
   leave(*group, false);
-  delete group;
+  const std::unique_ptr<rw_group> closed(group);
+  const std::lock_guard lock(group->session->mutex);
+  std::erase(group->session->groups, group);
+}
+
+rw_error* survivors(rw_group* const* groups, std::size_t count, std::uint8_t* survives,
+                    rw_site site) {
+  return guarded([&] {
+    Shrink request{{}, site};
+    for (const rw_group* group : std::span(groups, count)) request.members.push_back(group->member);
+    const Reply reply = unless_outage(ask(caller_of(**groups), std::move(request)));
+    const auto& flags = reply.deliveries.front().output->bytes;
+    std::memcpy(survives, flags.data(), flags.size());
+  });
 }
 
 [[gnu::noinline]] void add_to_batch(Issue& batch, Submission&& submission) {
@@ -258,8 +299,7 @@ rw_error* end_batch() {
                                 std::int64_t timeout_ns, rw_site) {
   return guarded([&] {
     Caller& caller = current_caller();
-    const auto wait = [&] { return caller.wait({batches, count}, timeout_ns); };
-    land(caller, unless_stopped(caller, wait).deliveries);
+    await(caller, [&] { return caller.wait({batches, count}, timeout_ns); });
   });
 }
 
@@ -275,7 +315,7 @@ rw_error* synchronize(rw_group* group, void* stream, rw_site) {
   return guarded([&] {
     Caller& caller = caller_of(*group);
     const Synchronize request{group->member, reinterpret_cast<std::uintptr_t>(stream)};
-    land(caller, ask(caller, request).deliveries);
+    await(caller, [&] { return caller.ask(request); });
   });
 }
 
@@ -349,6 +389,7 @@ const rw_plugin& sim_plugin() {
     plugin.survey = survey;
     plugin.join = join;
     plugin.refused = refused;
+    plugin.survivors = survivors;
     return plugin;
   }();
   return table;

@@ -1,7 +1,7 @@
 """The native library. Import this before PyTorch, or it cannot wrap PyTorch's allocator."""
 
 import ctypes
-from ctypes import POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 
 from rankwise import _core, _locations
 from rankwise._capi import Site, declare
@@ -45,9 +45,10 @@ declare(
     lib,
     "rwpy_open",
     c_void_p,
-    *(c_uint64, c_char_p, POINTER(c_int32), c_int32, c_int32, c_int32, c_char_p, Site),
+    *(c_uint64, c_char_p, POINTER(c_int32), c_int32, c_int32, c_int32, c_char_p, c_int64, Site),
     POINTER(c_void_p),
 )
+declare(lib, "rwpy_set_timeout", c_void_p, c_uint64, c_int32, c_int64)
 declare(lib, "rwpy_complain", c_void_p, POINTER(Complaint))
 
 declare(quick, "rwpy_start_of_thread", c_void_p)

@@ -21,7 +21,9 @@ def join(rank=None, size=None):
     site = _callers_site()
     native.check(native.lib.rwpy_join(site, world, model))
     members = (ctypes.c_int32 * size)(*range(size))
-    native.check(native.lib.rwpy_open(world, b"world", members, size, rank, -1, model, site, comm))
+    native.check(
+        native.lib.rwpy_open(world, b"world", members, size, rank, -1, model, 0, site, comm)
+    )
     return rank
 
 

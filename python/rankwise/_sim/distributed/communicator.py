@@ -1,9 +1,11 @@
 """One communicator of the engine."""
 
+import contextlib
 import ctypes
+import datetime
 import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 
@@ -20,6 +22,10 @@ from rankwise._torch.calls import Call
 UNKNOWN_DEVICE = -1
 
 
+def _nanoseconds(timeout: datetime.timedelta) -> int:
+    return min(max(timeout // datetime.timedelta(microseconds=1), 0) * 1000, 2**63 - 1)
+
+
 class Communicator:
     def __init__(
         self,
@@ -30,23 +36,43 @@ class Communicator:
         model: str,
         device: int = UNKNOWN_DEVICE,
         *,
+        timeout: datetime.timedelta,
         is_stock: bool = True,
     ) -> None:
-        """`key` is the same on every member, and `members` are ranks of the job."""
+        """`key` is the same on every member, and `members` are ranks of the job. A wait lets
+        `timeout` pass, in virtual time, only if an injected fault holds it up."""
         self.on_gpu = model == "nccl"
         self.stager = MarkingStager(is_stock=is_stock)
         self.pending: list[Flight] = []
+        self.has_failed = False
         self._lock = threading.RLock()
         self._handle = ctypes.c_void_p()
         digest = hashlib.blake2b(repr(key).encode(), digest_size=8).digest()
+        self._member = (int.from_bytes(digest, "little"), rank)
+        self._timeout = timeout
         native.check(
             native.lib.rwpy_open(
-                int.from_bytes(digest, "little"),
+                self._member[0],
                 name.encode(errors="replace"),
                 (ctypes.c_int32 * len(members))(*members),
-                *(len(members), rank, device, model.encode(), _sites.here().site(), self._handle),
+                *(len(members), rank, device, model.encode(), _nanoseconds(timeout)),
+                *(_sites.here().site(), self._handle),
             )
         )
+
+    def set_timeout(self, timeout: datetime.timedelta) -> None:
+        self._timeout = timeout
+        if self._handle:
+            native.check(native.lib.rwpy_set_timeout(*self._member, _nanoseconds(timeout)))
+
+    @contextlib.contextmanager
+    def waiting_at_most(self, timeout: datetime.timedelta) -> Iterator[None]:
+        usual = self._timeout
+        self.set_timeout(min(timeout, usual) if self.on_gpu else timeout)
+        try:
+            yield
+        finally:
+            self.set_timeout(usual)
 
     def start(self, calls: Sequence[Call], place: Place) -> Flight:
         flight = Flight(self, calls, place)
@@ -67,10 +93,13 @@ class Communicator:
         return flight
 
     def land_through(self, last: Flight) -> None:
+        self.has_failed = self.has_failed or last.error is not None
         with self._lock, tensors.Unwatched():
             landing = [f for f in self.pending if f.lane == last.lane and f.number <= last.number]
             self.pending = [flight for flight in self.pending if flight not in landing]
             for flight in landing:
+                # An error may have cut off those before it too.
+                flight.error = flight.error or last.error
                 flight.give_buffers_back(with_results=flight.error is None)
         for flight in landing:
             while flight.on_landing:

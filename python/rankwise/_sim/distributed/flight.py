@@ -45,11 +45,15 @@ class Flight:
     def __del__(self, free: Callable[..., None] = _core.lib.rw_work_free) -> None:
         free(self.handle)
 
-    def wait(self) -> None:
+    def wait_quietly(self) -> None:
+        """Leaves a failure in `error`."""
         if not self.landed:
             link.before_blocking()
             self._note(_core.lib.rw_work_wait(self.handle, self.place.site()))
             self.communicator.land_through(self)
+
+    def wait(self) -> None:
+        self.wait_quietly()
         if self.error is not None:
             raise self.error
 

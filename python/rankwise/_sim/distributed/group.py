@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import datetime
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -150,7 +151,7 @@ class SimulatedGroup(Group):
         name = "monitored_barrier"
         if "cpu" not in self.routes.models:
             raise ValueError(f"{name} needs a group with a CPU backend, such as Gloo")
-        self._start(name, None, lambda: Call(name, Kind.BARRIER), device=cuda.HOST).wait()
+        self._start(name, None, lambda: Call(name, Kind.BARRIER), device=cuda.HOST).wait(timeout)
 
     def recv_anysource(self, tensor: Any, tag: int = 0) -> dist.Work:
         if "cpu" not in self.routes.models:
@@ -180,8 +181,8 @@ class SimulatedGroup(Group):
 
     _get_backend_name = name
 
-    def set_timeout(self, timeout: object) -> None:
-        """Waits do not time out here."""
+    def set_timeout(self, timeout: datetime.timedelta) -> None:
+        self.routes.set_timeout(timeout)
 
     @property
     def _device_types(self) -> list[torch.device]:

@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import datetime
 import os
 from collections.abc import Sequence
 
@@ -39,7 +40,14 @@ class Job:
         self._world = world.value
         self._default_model = (model.value or b"").decode()
         # Making groups takes no place among the collectives, so it is matched apart from them.
-        self._making = Communicator((self._world, "making"), "world", range(size), rank, "gloo")
+        self._making = Communicator(
+            (self._world, "making"),
+            "world",
+            range(size),
+            rank,
+            "gloo",
+            timeout=c10d.default_pg_timeout,
+        )
 
     def make_store(self) -> Store:
         """A store in the simulator's private folder, so that no port is needed."""
@@ -74,6 +82,7 @@ class Job:
         name: str,
         description: str | None,
         device: torch.device | None,
+        timeout: datetime.timedelta | None,
     ) -> SimulatedGroup:
         """Also enters it in PyTorch's tables, all but those of tags and ranks."""
         ranks = tuple(members)
@@ -85,7 +94,8 @@ class Job:
         bound = cuda.physical(device) if device is not None and "cuda" in models else None
         rank = ranks.index(self.rank)
         key = (self._world, ranks, self._made[ranks])
-        routes = Routes(key, shown, ranks, rank, models, bound, is_stock=is_stock)
+        timeout = timeout or c10d._get_default_timeout(c10d.Backend(backend))
+        routes = Routes(key, shown, ranks, rank, models, bound, timeout=timeout, is_stock=is_stock)
         store = PrefixStore(f"{name}/", store)
         group = SimulatedGroup(routes, rank, store)
         group._set_group_name(name)
@@ -112,7 +122,7 @@ class Job:
         for group in self.groups:
             group.routes.finish()
         for flight in self._making.pending[-1:]:
-            flight.wait()
+            flight.wait_quietly()
 
     def close(self) -> None:
         self._making.close()

@@ -1,5 +1,6 @@
 """Which communicator each call of a process group goes to, as in ProcessGroupNCCL."""
 
+import datetime
 import sys
 import threading
 from collections.abc import Mapping, Sequence
@@ -33,6 +34,7 @@ class Routes:
         models: Mapping[str, str],
         bound_device: int | None,
         *,
+        timeout: datetime.timedelta,
         is_stock: bool,
     ) -> None:
         """`models` has the model for "cpu" tensors, for "cuda" ones, or for both. `is_stock` says
@@ -40,6 +42,7 @@ class Routes:
         self.is_stock = is_stock
         self.members = members
         self.models = models
+        self._timeout = timeout
         self._key = key
         self._name = name
         self._rank = rank
@@ -107,7 +110,14 @@ class Routes:
                 known = UNKNOWN_DEVICE if device is None or model != "nccl" else device
                 own = ranks.index(self._rank)
                 self._open[key] = Communicator(
-                    key, self._name, members, own, model, known, is_stock=self.is_stock
+                    key,
+                    self._name,
+                    members,
+                    own,
+                    model,
+                    known,
+                    timeout=self._timeout,
+                    is_stock=self.is_stock,
                 )
             return self._open[key]
 
@@ -142,6 +152,11 @@ class Routes:
         peer, call.peer = call.peer, int(call.peer > self._rank)
         return self._communicator("pair", "nccl", self._gpu(device), peer).start([call], place)
 
+    def set_timeout(self, timeout: datetime.timedelta) -> None:
+        self._timeout = timeout
+        for communicator in list(self._open.values()):
+            communicator.set_timeout(timeout)
+
     def pending(self) -> list[Flight]:
         flights = [flight for each in list(self._open.values()) for flight in each.pending]
         return [flight for flight in flights if not flight.is_bookkeeping]
@@ -161,7 +176,10 @@ class Routes:
             if flight.place.via is None and not futures.is_owed_by(flight)
         ]
         for flight in pending:
-            flight.wait()
+            flight.wait_quietly()
+        # Once a call has failed, the program is right to abandon the rest.
+        if any(each.has_failed for each in list(self._open.values())):
+            return
         for row in forgotten[:1]:
             message = f"nothing waits for {row.op} before its group is destroyed or its rank ends"
             note = "nothing tells the program when its tensors are free, or that it has failed"

@@ -146,7 +146,13 @@ def _new_process_group_helper(original: _Original, *args: Any, **kwargs: Any) ->
         return c10d.GroupMember.NON_GROUP_MEMBER, None
     backend, store = arguments["backend"], arguments["store"]
     group = job.make_group(
-        members, backend, store, arguments["group_name"], arguments["group_desc"], device
+        members,
+        backend,
+        store,
+        arguments["group_name"],
+        arguments["group_desc"],
+        device,
+        arguments["timeout"],
     )
     _tag(group, tag)
     return group, group.get_group_store()
@@ -176,7 +182,13 @@ def _split_group(original: _Original, *args: Any, **kwargs: Any) -> Any:
     name = c10d._process_group_name(members, use_hashed_name=True)
     backend = arguments.get("backend") or backend
     group = job.make_group(
-        members, backend, store, name, arguments["group_desc"], parent.bound_device_id
+        members,
+        backend,
+        store,
+        name,
+        arguments["group_desc"],
+        parent.bound_device_id,
+        arguments["timeout"],
     )
     _tag(group, None)
     c10d._world.pg_group_ranks[group] = {member: rank for rank, member in enumerate(members)}

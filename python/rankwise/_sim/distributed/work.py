@@ -1,5 +1,6 @@
 """The handle that a simulated group hands to the program."""
 
+import datetime
 from typing import Any
 
 import torch
@@ -10,11 +11,15 @@ from rankwise._torch.work import BaseWork
 
 
 class Work(BaseWork[Flight]):
-    """Timeouts are ignored: a wait that cannot end is reported as the hang that it is."""
+    """Only an injected fault makes a wait time out. Any other that cannot end is a hang."""
 
     def wait(self, timeout: object = None) -> bool:
-        if self.flight is not None:
-            self.flight.wait()
+        if self.flight is None:
+            return True
+        if isinstance(timeout, datetime.timedelta) and timeout and not self.flight.landed:
+            with self.flight.communicator.waiting_at_most(timeout):
+                self.flight.wait_quietly()
+        self.flight.wait()
         return True
 
     def _promise(self) -> torch.futures.Future[Any]:
