@@ -44,6 +44,14 @@ struct SimArguments {
   bool standin = false;
 };
 
+struct ReplayArguments {
+  std::string folder;
+  Typed job;
+  std::vector<std::string> allow;
+  bool keep_going = false;
+  ReportFiles files;
+};
+
 struct RunArguments {
   Typed backend;
   Typed max_failures;
@@ -55,6 +63,7 @@ struct RunArguments {
 
 int run(const JobArguments& job, const RunArguments& arguments);
 int simulate(const JobArguments& job, const SimArguments& arguments);
+int diagnose(const ReplayArguments& arguments);
 int print_info();
 
 }  // namespace rw::cli

@@ -52,6 +52,12 @@ void add_report_options(CLI::App& command, ReportFiles& files) {
   add_option(command, "--trace", "F.json", files.trace, "Also write a trace for Perfetto");
 }
 
+void add_waivers(CLI::App& command, Words& allow) {
+  command.add_option("--allow", allow, "Waive a finding; may be repeated")
+      ->type_name("KIND[@FILE:LINE]")
+      ->allow_extra_args(false);
+}
+
 void add_sim_options(CLI::App& command, SimArguments& sim) {
   add_option(command, "--model", "M", sim.model,
              "Whose rules to follow: nccl (the default), gloo or ucx");
@@ -77,15 +83,28 @@ void add_sim_options(CLI::App& command, SimArguments& sim) {
                    "After an error, do what the modelled backend would");
   add_option(command, "--timeout", "T", sim.timeout,
              "End a run as inconclusive after this time, such as 30s or 10m");
-  command.add_option("--allow", sim.allow, "Waive a finding; may be repeated")
-      ->type_name("KIND[@FILE:LINE]")
-      ->allow_extra_args(false);
+  add_waivers(command, sim.allow);
   add_option(command, "--stop-after", "N", sim.stop_after,
              "End as clean once N operations a rank have had no finding");
   command.add_flag("--standin", sim.standin,
                    "Put the stand-in NCCL and CUDA libraries in place; the default for a program "
                    "that is linked with NCCL");
   add_report_options(command, sim.files);
+  command.footer("Exit status: 0 clean, 1 a bug, 2 wrong usage or set-up, 3 inconclusive.");
+}
+
+void add_replay_options(CLI::App& command, ReplayArguments& replay) {
+  command
+      .add_option("DIR", replay.folder,
+                  "A folder with the records of RANKWISE_RECORD_DIR, or with the dumps of "
+                  "PyTorch's flight recorder")
+      ->type_name("")
+      ->required();
+  add_option(command, "--job", "ID", replay.job,
+             "Which job's records to read; by default those of the latest");
+  command.add_flag("--keep-going", replay.keep_going, "Go on after the first error");
+  add_waivers(command, replay.allow);
+  add_report_options(command, replay.files);
   command.footer("Exit status: 0 clean, 1 a bug, 2 wrong usage or set-up, 3 inconclusive.");
 }
 
@@ -148,6 +167,11 @@ int dispatch(Words words) {
   run_command.footer(
       "Exit status: 0, 1 if a process failed, 2 wrong usage or set-up, 128+N after signal N.");
 
+  ReplayArguments replay;
+  CLI::App& replay_command =
+      *app.add_subcommand("replay", "Explain a real job's hang or mismatch from its records");
+  add_replay_options(replay_command, replay);
+
   const CLI::App& info_command = *app.add_subcommand("info", "List the plugins and the settings");
 
   Typed rank_counts;
@@ -179,7 +203,8 @@ int dispatch(Words words) {
   if (!words.empty() && !words[0].starts_with('-')) {
     const auto commands =
         app.get_subcommands([&](CLI::App* each) { return each->check_name(words[0]); });
-    if (commands.empty()) refuse("the command", words[0], "sim, run, info, conform or bench");
+    if (commands.empty())
+      refuse("the command", words[0], "sim, run, replay, info, conform or bench");
     named = commands.front();
   }
   Words program;
@@ -200,6 +225,7 @@ int dispatch(Words words) {
 
   if (sim_command.parsed()) return simulate(job, sim);
   if (run_command.parsed()) return run(job, real);
+  if (replay_command.parsed()) return diagnose(replay);
   if (info_command.parsed()) return print_info();
   if (conform_command.parsed())
     return conform::run({*real.backend, real.standin}, parse_counts("-n", rank_counts));

@@ -17,6 +17,7 @@ rankwise_internal(rankwise_sim_engine
 
 add_subdirectory(picture)
 add_subdirectory(repeat)
+add_subdirectory(replay)
 add_subdirectory(search)
 rankwise_internal(rankwise_sim_sweep SOURCES faults/sweep.cpp LINKS rankwise_sim_engine Threads::Threads)
 

@@ -29,7 +29,7 @@ TEST_CASE("the version and the help are printed") {
 
 TEST_CASE("a missing or unknown command is refused") {
   check_refused({}, "Usage");
-  check_refused({"launch"}, "\"launch\"; give sim, run, info, conform or bench");
+  check_refused({"launch"}, "\"launch\"; give sim, run, replay, info, conform or bench");
   check_refused({"--fast"}, "--fast");
   check_refused({"info", "extra"}, "rankwise info --help");
   check_refused({"conform"}, "BACKEND is required");

@@ -1,0 +1,82 @@
+// Plain data from a JSON or pickle file: numbers, texts, lists and dictionaries.
+#pragma once
+
+#include <cstdint>
+#include <memory_resource>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "support/failure.hpp"
+
+namespace rw::replay::torch {
+
+// docs/replay.md states these.
+inline constexpr std::size_t most_file_bytes = std::size_t{256} << 20;
+inline constexpr std::size_t most_values = std::size_t{32} << 20;
+inline constexpr std::size_t most_nesting = 32;
+inline constexpr std::size_t most_values_a_byte = 16;  // with a pickle's references written out
+
+/// `format` goes on from the file's name, as in "is truncated".
+template <class... Args>
+[[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
+  fail(RW_ERROR_INVALID_ARGUMENT, format, std::forward<Args>(args)...);
+}
+
+[[noreturn]] void reject_nesting();
+
+struct Container;
+
+struct Value {
+  enum class Kind : std::uint8_t { nothing, boolean, integer, real, text, list, dictionary };
+
+  Kind kind = Kind::nothing;
+  std::uint32_t length = 0;  // of a text
+  union {
+    std::int64_t number = 0;  // a real's is not kept
+    const char* characters;
+    Container* container;
+  };
+
+  static Value of(Kind kind, std::int64_t number = 0) { return {kind, 0, {number}}; }
+  /// It does not copy the text.
+  static Value of(std::string_view text);
+
+  [[nodiscard]] bool is_container() const { return kind == Kind::list || kind == Kind::dictionary; }
+
+  /// These are empty for a value of another kind. A dictionary's keys and values alternate.
+  [[nodiscard]] std::string_view text() const {
+    return kind == Kind::text ? std::string_view(characters, length) : std::string_view();
+  }
+  [[nodiscard]] std::span<const Value> items() const;
+
+  /// Nothing unless this is a dictionary with that key.
+  [[nodiscard]] Value operator[](std::string_view key) const;
+};
+
+struct Container {
+  std::pmr::vector<Value> items;
+  std::size_t weight = 0;  // the values in it with references written out, once that is measured
+  std::size_t depth = 0;   // likewise
+};
+
+/// Owns containers and texts, and frees them at once.
+class Document {
+ public:
+  Value make(Value::Kind kind, std::span<const Value> items = {});
+  Value copy(std::string_view text);
+
+  /// Throws once there are too many.
+  void count_value();
+
+ private:
+  std::pmr::monotonic_buffer_resource arena_;
+  std::size_t values_ = 0;
+};
+
+/// Both throw a `Failure` that says what is wrong. The result may point into `bytes`.
+Value parse_json(std::string_view bytes, Document& document);
+/// Knows only the opcodes that build plain data, so nothing can be imported or called.
+Value parse_pickle(std::string_view bytes, Document& document);
+
+}  // namespace rw::replay::torch
