@@ -65,7 +65,7 @@ add_library(rankwise_heap MODULE heap/allocations.cpp heap/interpose.cpp)
 rankwise_configure(rankwise_heap UNSANITIZED)
 # So that a sanitizer's stacks go on past it, to the program's line.
 target_compile_options(rankwise_heap PRIVATE -fno-omit-frame-pointer)
-target_include_directories(rankwise_heap PRIVATE .)
+target_include_directories(rankwise_heap PRIVATE . ../core ../core/include)
 target_link_libraries(rankwise_heap PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(rankwise_heap PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/rankwise")
