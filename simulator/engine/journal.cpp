@@ -51,6 +51,7 @@ void Journal::keep(const OpPtr& op) {
 
 void Journal::add(const OpPtr& op, std::uint64_t meeting) {
   Track& track = track_of(op->world_rank);
+  track.process = op->process;
   Entry& entry = track.entries.emplace_back();
   entry.op = op;
   entry.step.call = op->call;
@@ -100,6 +101,7 @@ void Journal::trim(Track& track) const {
 
 void Journal::copy(const Track& track, Timeline::Track& copied, Timeline& timeline) const {
   copied.forgotten = track.forgotten;
+  copied.ended = track.process != nullptr && track.process->ended;
   std::unordered_map<const Op*, std::size_t> places;
   for (const Entry& entry : track.entries) {
     if (copied.steps.size() == 2 * room()) {
@@ -126,7 +128,9 @@ std::shared_ptr<const Timeline> Journal::close(const std::vector<Process>& proce
   auto timeline = std::make_shared<Timeline>();
   timeline->goes_on_after_errors = keep_going_;
   for (const Process& process : processes) {
-    if (process.rank_count > 0) track_of(process.first_rank + process.rank_count - 1);
+    for (int rank = process.first_rank; rank < process.first_rank + process.rank_count; ++rank) {
+      if (track_of(rank).process == nullptr) track_of(rank).process = &process;
+    }
     for (const OpPtr& op : process.pending) {
       const bool was_refused = op->meeting == nullptr && !op->ended;
       if (was_refused) add(op, 0);
@@ -137,11 +141,6 @@ std::shared_ptr<const Timeline> Journal::close(const std::vector<Process>& proce
     settle(tracks_[rank]);
     trim(tracks_[rank]);
     copy(tracks_[rank], timeline->tracks[rank], *timeline);
-  }
-  for (const Process& process : processes) {
-    for (int rank = process.first_rank; rank < process.first_rank + process.rank_count; ++rank) {
-      timeline->tracks[static_cast<std::size_t>(rank)].ended = process.ended;
-    }
   }
   return timeline;
 }

@@ -27,6 +27,7 @@ class Journal {
     std::list<Entry> entries;
     std::vector<std::list<Entry>::iterator> open;
     std::uint64_t forgotten = 0;
+    const Process* process = nullptr;
   };
 
   [[nodiscard]] std::size_t room() const;

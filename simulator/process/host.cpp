@@ -25,6 +25,7 @@ void append(Report& total, Report&& next) {
   const bool is_worse = next.verdict == Verdict::bug
                             ? total.verdict != Verdict::bug
                             : total.verdict == Verdict::clean && next.verdict != Verdict::clean;
+  if (total.verdict == Verdict::clean || is_worse) total.timeline = next.timeline;
   if (is_worse) {
     total.verdict = next.verdict;
     total.ranks = next.ranks;

@@ -7,6 +7,7 @@ target_link_libraries(draw_scene PRIVATE picture_scenes)
 set_target_properties(draw_scene PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/tests")
 
-rankwise_test(picture SOURCES picture_test.cpp
+snippets_of(pictures.md cpp manual_test.cpp)
+rankwise_test(picture SOURCES picture_test.cpp manual_test.cpp
   LINKS generated_programs picture_scenes nlohmann_json::nlohmann_json)
-add_dependencies(picture_test rankwise_cli send_ring)
+add_dependencies(picture_test global_loss rankwise_cli send_ring)

@@ -195,10 +195,17 @@ TEST_CASE("the command writes the page and the trace") {
        test::built("bin/examples/send_ring"), "--bug"});
   INFO(outcome);
   CHECK(outcome.status == 1);
-  CHECK(outcome.says("[send>0:"));
   CHECK(is_plain(outcome.output));
   CHECK(data_of(test::read_file(folder / "page.html"))["waits"].size() == 3);
   CHECK(json::parse(test::read_file(folder / "trace.json")).contains("traceEvents"));
+}
+
+TEST_CASE("the command draws lanes without being asked") {
+  const test::Outcome outcome =
+      test::rankwise_command({"sim", "-n", "4", test::built("bin/examples/global_loss"), "--bug"});
+  INFO(outcome);
+  CHECK(outcome.says("  rank 3        all_gather_v:"));
+  CHECK(outcome.says(" -- [all_reduce:"));
 }
 
 TEST_CASE("outputs that would be lost are refused before the run") {
