@@ -175,13 +175,12 @@ class Assembly {
     const Word head = find_head();
     Word& whole_from = history_.whole_from;
     whole_from = head - std::min(head, layout_.slots);
-    std::vector<Word> torn;
     for (Word back = 1; back <= slots_present(); ++back) {
       // The newest first. A truncated ring has no writer, so its order does not matter.
       const Word place =
           slots_present() < layout_.slots ? back - 1 : (head - back) & (layout_.slots - 1);
       const std::optional<Word> stamp = view_.sealed(view_.slot_position(place));
-      if (stamp == 0) continue;
+      if (stamp == 0 && (is_moving_ || head <= layout_.slots + place)) continue;  // not yet used
       const Word index = stamp.value_or(0) >> 8;
       const unsigned outcome = bits(stamp.value_or(0), 0, 8);
       const bool is_known = outcome == slot::writing || outcome == slot::pending ||
@@ -193,16 +192,14 @@ class Assembly {
       } else if (outcome != slot::writing && (outcome != slot::done || index >= from_)) {
         if (const std::optional<RawEvent> raw = view_.raw_event(index, outcome)) {
           raws_.push_back(*raw);
+        } else if (is_moving_) {
+          whole_from = std::max(whole_from, index + 1);
         } else {
-          torn.push_back(index);
+          note("calls");
         }
       }
     }
     whole_from = std::max(whole_from, header_word(header::whole_from));
-    for (const Word index : torn) {
-      if (is_moving_) whole_from = std::max(whole_from, index + 1);
-      if (index >= whole_from) note("calls");
-    }
     std::sort(raws_.begin(), raws_.end(),
               [](const RawEvent& a, const RawEvent& b) { return a.index < b.index; });
   }

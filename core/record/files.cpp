@@ -61,40 +61,6 @@ std::vector<std::vector<Listed>> list_jobs(const std::string& path, Folder& fold
   return jobs;
 }
 
-// Holds the ranks of a job to one account of it, which is that of the first to give one.
-class Consistency {
- public:
-  explicit Consistency(int size) : size_(size) {}
-
-  std::string objection(const History& history) {
-    if (history.job_size != size_) {
-      return fmt::format("says that the job has {} ranks, and others say {}", history.job_size,
-                         size_);
-    }
-    for (const Member& member : history.members) {
-      const auto known = groups_.find(member.group.id);
-      if (known != groups_.end() && !have_same_members(known->second, member.group)) {
-        return fmt::format("disagrees with other records on the members of group \"{}\"",
-                           printable(member.group.name));
-      }
-    }
-    for (const Member& member : history.members) groups_.try_emplace(member.group.id, member.group);
-    return "";
-  }
-
- private:
-  static bool have_same_members(const GroupIdentity& a, const GroupIdentity& b) {
-    if (a.size != b.size) return false;
-    for (int rank = 0; rank < a.size; ++rank) {
-      if (a.world_rank(rank) != b.world_rank(rank)) return false;
-    }
-    return true;
-  }
-
-  int size_;
-  std::map<std::uint64_t, GroupIdentity> groups_;
-};
-
 int commonest_size(const std::vector<Listed>& files) {
   std::map<int, int> votes;
   for (const Listed& file : files) ++votes[file.identity.job_size];
@@ -104,7 +70,6 @@ int commonest_size(const std::vector<Listed>& files) {
 
 RecordedJob read_job(const std::vector<Listed>& files, std::vector<std::string>& problems) {
   RecordedJob job{files.front().identity.job, commonest_size(files), {}, {}};
-  Consistency consistency(job.size);
   std::map<int, History> by_rank;
   for (const Listed& file : files) {
     if (by_rank.contains(file.identity.rank)) {
@@ -114,12 +79,12 @@ RecordedJob read_job(const std::vector<Listed>& files, std::vector<std::string>&
       continue;
     }
     Reading reading = read_record_file(file.path);
-    if (reading.history) {
-      if (std::string objection = consistency.objection(*reading.history); !objection.empty()) {
-        reading = {std::nullopt, objection + ", and is left out"};
-      } else if (!reading.problem.empty()) {
-        reading.problem += "; what is sound in it is used";
-      }
+    if (reading.history && reading.history->job_size != job.size) {
+      reading = {std::nullopt,
+                 fmt::format("says that the job has {} ranks, not {}, and is left out",
+                             reading.history->job_size, job.size)};
+    } else if (reading.history && reading.history->damaged) {
+      reading.problem += "; what is sound in it is used";
     }
     if (!reading.problem.empty()) problems.push_back(about(file.path, reading.problem));
     if (reading.history) by_rank.emplace(reading.history->rank, std::move(*reading.history));

@@ -14,10 +14,10 @@ namespace {
 constexpr std::size_t most_group_bytes = 64 << 20;
 
 Layout layout_for(Word slots) {
-  return {.text_words = 8192,
+  return {.text_words = std::clamp<Word>(2 * slots, 1024, limits::text_words),
           .near_words = 2048,
           .slots = slots,
-          .list_words = std::max<Word>(8 * slots, 32768)};
+          .list_words = std::max<Word>(8 * slots, 1024)};
 }
 
 // The job matters more than its record, and one full disk should not end it.

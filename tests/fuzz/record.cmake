@@ -1,0 +1,1 @@
+rankwise_fuzz(record LINKS rankwise_record)
