@@ -1,57 +1,27 @@
 // What the core adds to a call: an all_reduce and its wait, on a plugin that does nothing.
-#include <rankwise/plugin.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
-#include <rankwise/rankwise.hpp>
 #include <thread>
 
+#include "idle_plugin.hpp"
+
 namespace {
-
-const rw_services* core = nullptr;
-std::uint64_t submissions = 0;
-
-// It stands for the first of two ranks, and ends each operation as it is submitted.
-rw_plugin idle_plugin(std::uint64_t flags) {
-  rw_plugin table{};
-  table.struct_size = sizeof table;
-  table.abi = RW_PLUGIN_ABI;
-  table.name = "idle";
-  table.flags = flags;
-  table.init = [](const rw_services* services) -> rw_error* {
-    core = services;
-    return nullptr;
-  };
-  table.join = [](rw_membership* membership) -> rw_error* {
-    membership->world_size = 2;
-    return nullptr;
-  };
-  table.open = [](const rw_group_info*, rw_group**) -> rw_error* { return nullptr; };
-  table.close = table.abort = [](rw_group*) {};
-  table.is_native = [](rw_group*, const rw_op*) { return 1; };
-  table.submit = [](rw_group*, const rw_op*, rw_request* request) -> rw_error* {
-    ++submissions;
-    core->complete(request, nullptr);
-    return nullptr;
-  };
-  return table;
-}
 
 // The median of many short rounds, few of which another process interrupts.
 template <class Call>
 void measure(const char* name, Call call) {
   constexpr std::uint64_t calls = 2000;
   std::array<double, 1001> rounds{};
-  submissions = 0;
+  idle::submissions = 0;
   for (double& nanoseconds : rounds) {
     const auto start = std::chrono::steady_clock::now();
     for (std::uint64_t i = 0; i < calls; ++i) call();
     const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;
     nanoseconds = took.count() / calls;
   }
-  if (submissions != calls * rounds.size()) {
+  if (idle::submissions != calls * rounds.size()) {
     throw std::runtime_error("the plugin did not get one submission for each call");
   }
   std::ranges::sort(rounds);
@@ -64,13 +34,7 @@ void measure_c(const char* name, rankwise::Communicator& comm) {
   op.struct_size = sizeof op;
   op.kind = RW_OP_ALL_REDUCE;
   op.input = op.output = rankwise::Buffer(data).c_buffer();
-  measure(name, [&] {
-    rw_work* work = nullptr;
-    rw_error* error = rw_submit(comm.c_handle(), &op, &work);
-    if (error == nullptr) error = rw_work_wait(work, {});
-    rw_work_free(work);
-    if (error != nullptr) throw std::runtime_error(rw_error_message(error));
-  });
+  measure(name, [&] { idle::run(comm, op); });
 }
 
 }  // namespace
@@ -79,14 +43,14 @@ int main() try {
   // As in a real job. The C and C++ runtimes skip atomic updates until a second thread starts.
   std::thread([] {}).join();
 
-  static const rw_plugin direct_table = idle_plugin(RW_PLUGIN_DIRECT);
+  static const rw_plugin direct_table = idle::plugin(RW_PLUGIN_DIRECT);
   rankwise::Communicator direct = rankwise::open({.plugin = &direct_table});
   measure_c("direct_c_ns", direct);
   std::array<float, 2> data{};
   measure("direct_cpp_ns", [&] { direct.all_reduce(data).wait(); });
 
   // Comparing calls is an exchange with the other rank, and so not dispatch.
-  static const rw_plugin ordered_table = idle_plugin(0);
+  static const rw_plugin ordered_table = idle::plugin(0);
   rankwise::Communicator ordered = rankwise::open({.plugin = &ordered_table, .checks = false});
   measure_c("ordered_c_ns", ordered);
   return 0;

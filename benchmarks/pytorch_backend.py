@@ -41,8 +41,10 @@ def measure() -> None:
     stock, ours = dist.group.WORLD, dist.new_group(backend="rankwise")
     rank, size = dist.get_rank(), dist.get_world_size()
 
-    def compare(name: str, target: float, calls: int, mine: Action, theirs: Action) -> None:
-        rounds = torch.zeros(8, 2, dtype=torch.float64)
+    def compare(
+        name: str, target: float, calls: int, mine: Action, theirs: Action, turns: int = 8
+    ) -> None:
+        rounds = torch.zeros(turns, 2, dtype=torch.float64)
         for row in rounds:
             for side, action in enumerate((mine, theirs)):
                 dist.barrier()
@@ -54,7 +56,7 @@ def measure() -> None:
         a, b = map(statistics.median, rounds[1:].T.tolist())  # the first round warms up
         verdict = "" if b / a >= target else "  MISSED"
         if rank == 0:
-            print(f"{name:<50}{a:>10.1f}{b:>10.1f}{b / a:>8.1f}{target:>8}{verdict}", flush=True)
+            print(f"{name:<50}{a:>10.1f}{b:>10.1f}{b / a:>8.3f}{target:>8}{verdict}", flush=True)
 
     def all_reduce(byte_count: int, group: dist.ProcessGroup) -> Action:
         tensor = torch.zeros(byte_count // 4)
@@ -110,6 +112,12 @@ def measure() -> None:
     for where, group in (("", ours), (" on stock Gloo", stock)):
         compare(f"all_gather_ragged{where}, beside objects", 5, 3, ragged(group), as_objects)
         compare(f"all_gather_ragged{where}, beside a loop", 5, 2, ragged(group), padded_in_a_loop)
+    # A small difference needs many short rounds, and two groups that differ in nothing else.
+    os.environ["RANKWISE_RECORD_CALLS"] = "0"
+    unrecorded = ddp_step(dist.new_group(backend="rankwise"))
+    del os.environ["RANKWISE_RECORD_CALLS"]
+    recorded = ddp_step(dist.new_group(backend="rankwise"))
+    compare("DDP step, beside no recorder and watchdog", 0.99, 1, recorded, unrecorded, 1000)
     dist.destroy_process_group()
 
 
