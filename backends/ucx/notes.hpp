@@ -47,6 +47,7 @@ inline Fields read_note(std::string_view note, std::size_t count, int world_rank
                                     "the UCX plugin is of another version; install one "
                                     "version of Rankwise on every host");
   }
+  fields.pop_back();
   return fields;
 }
 
