@@ -7,6 +7,7 @@
 
 #include "platform/supervisor.hpp"
 #include "rendezvous/deadline.hpp"
+#include "rendezvous/handshake.hpp"
 #include "rendezvous/rendezvous.hpp"
 #include "rendezvous/socket.hpp"
 #include "rendezvous/stores.hpp"
@@ -26,11 +27,12 @@ constexpr auto time_to_terminate = 3s;  // from that SIGTERM to SIGKILL
 constexpr auto time_to_clean_up = 10s;  // from a signal that was passed on to SIGKILL
 
 std::vector<ChildSpec> describe_children(const JobSpec& job, const std::vector<ProcessSlot>& layout,
-                                         const Endpoint& store) {
+                                         const Endpoint& store, const std::string& token) {
   // PyTorch's process 0 serves a store of its own on MASTER_PORT.
   const int spare_port = net::local_port(net::listen_on({loopback, 0}));
   Environment shared{{settings::store.name, "tcp://" + store.text()},
                      {settings::store_hosted.name, "1"},
+                     {settings::token.name, token},
                      {settings::network_interface.name, "lo"},
                      {"MASTER_ADDR", loopback},
                      {"MASTER_PORT", std::to_string(spare_port)}};
@@ -134,11 +136,15 @@ class RunningJob {
 int run_job(const JobSpec& job) {
   try {
     const std::vector<ProcessSlot> layout = plan_layout(job.processes, job.devices);
-    const TcpStoreServer server({loopback, 0});
+    const std::string given = settings::token.text();
+    const StoreKey key{given.empty() ? new_token() : given};
+    net::make_room_for_sockets(static_cast<int>(layout.size()));
+    const TcpStoreServer server({loopback, 0}, key);
     const Endpoint endpoint{loopback, server.port()};
-    const std::shared_ptr<Store> store = connect_tcp_store(endpoint, 60s);
+    const std::shared_ptr<Store> store = connect_tcp_store(endpoint, 60s, key);
     std::fflush(stdout);  // what the caller printed comes before the job's output
-    return RunningJob(describe_children(job, layout, endpoint), *store, job.max_failures).finish();
+    return RunningJob(describe_children(job, layout, endpoint, key.token), *store, job.max_failures)
+        .finish();
   } catch (const Failure& failure) {
     std::fprintf(stderr, "rankwise: %s\n", failure.what());
     return 2;

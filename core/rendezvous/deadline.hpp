@@ -36,12 +36,16 @@ class Deadline {
 /// Growing pauses between looks at something that cannot be waited on.
 class Backoff {
  public:
+  explicit Backoff(std::chrono::nanoseconds longest = std::chrono::milliseconds(25))
+      : longest_(longest) {}
+
   void pause(const Deadline& deadline) {
     std::this_thread::sleep_for(std::min(next_, deadline.left()));
-    next_ = std::min<std::chrono::nanoseconds>(next_ * 2, std::chrono::milliseconds(25));
+    next_ = std::min(next_ * 2, longest_);
   }
 
  private:
+  std::chrono::nanoseconds longest_;
   std::chrono::nanoseconds next_ = std::chrono::microseconds(200);
 };
 

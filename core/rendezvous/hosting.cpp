@@ -30,8 +30,8 @@ Servers& own_servers() {
   return *servers;
 }
 
-// Unlike a static's destructor, this runs after all those of the program.
-[[gnu::destructor]] void linger_at_exit() {
+// This runs after the destructors of the program, and after the library's other ones.
+[[gnu::destructor(200)]] void linger_at_exit() {
   Servers* servers = current_servers;
   if (servers == nullptr || servers->owner != getpid()) return;
   const std::lock_guard lock(servers->mutex);
@@ -41,7 +41,7 @@ Servers& own_servers() {
 
 }  // namespace
 
-std::shared_ptr<TcpStoreServer> host_tcp_store(const Endpoint& endpoint) {
+std::shared_ptr<TcpStoreServer> host_tcp_store(const Endpoint& endpoint, const StoreKey& key) {
   Servers& servers = own_servers();
   const std::lock_guard lock(servers.mutex);
   std::erase_if(servers.by_endpoint, [](const auto& entry) { return entry.second->has_stopped(); });
@@ -50,7 +50,7 @@ std::shared_ptr<TcpStoreServer> host_tcp_store(const Endpoint& endpoint) {
   if (running != servers.by_endpoint.end() && running->second->hold()) {
     server = running->second;
   } else {
-    server = std::make_shared<TcpStoreServer>(endpoint);
+    server = std::make_shared<TcpStoreServer>(endpoint, key);
     servers.by_endpoint[endpoint.text()] = server;
   }
   return {server.get(), [server, owner = servers.owner](TcpStoreServer*) {

@@ -10,6 +10,6 @@ namespace rw {
 ///
 /// Dropping the result never blocks. The server carries on for its other clients, which may still
 /// split groups or already be joining again, and the process lingers for them when it exits.
-std::shared_ptr<TcpStoreServer> host_tcp_store(const Endpoint& endpoint);
+std::shared_ptr<TcpStoreServer> host_tcp_store(const Endpoint& endpoint, const StoreKey& key);
 
 }  // namespace rw

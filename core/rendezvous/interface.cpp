@@ -43,22 +43,6 @@ std::vector<Candidate> list_candidates() {
   return found;
 }
 
-// The addresses from which this host would call `host`. Connecting a UDP socket sends nothing.
-std::vector<std::string> sources_towards(const std::string& host) {
-  std::vector<std::string> sources;
-  if (host.empty()) return sources;
-  try {
-    for (const net::Address& address : net::resolve({host, 9})) {
-      const Descriptor socket(::socket(address.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-      if (connect(socket.get(), address.raw(), address.size) != 0) continue;
-      sources.push_back(net::numeric_host(net::local_address(socket)));
-    }
-  } catch (const Failure&) {
-    // A name that does not resolve points nowhere.
-  }
-  return sources;
-}
-
 std::string own_host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
@@ -93,6 +77,22 @@ std::optional<Interface> named_interface() {
        printable(name), printable(listed));
 }
 
+std::optional<std::string> address_towards(const std::string& host) {
+  if (host.empty()) return std::nullopt;
+  try {
+    for (const net::Address& address : net::resolve({host, 9})) {
+      // Connecting a UDP socket finds the route and sends nothing.
+      const Descriptor socket(::socket(address.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+      if (connect(socket.get(), address.raw(), address.size) != 0) continue;
+      const net::Address source = net::local_address(socket);
+      if (!net::is_loopback(source)) return net::numeric_host(source);
+    }
+  } catch (const Failure&) {
+    // A name that does not resolve leads nowhere.
+  }
+  return std::nullopt;
+}
+
 Interface choose_interface(bool on_one_host, const std::string& landmark) {
   if (auto named = named_interface()) return *named;
   if (on_one_host) return {};
@@ -100,10 +100,9 @@ Interface choose_interface(bool on_one_host, const std::string& landmark) {
   std::erase_if(outward, [](const Candidate& each) { return each.is_loopback; });
   if (outward.empty()) return {};
   for (const std::string& host : {landmark, own_host_name()}) {
-    for (const std::string& source : sources_towards(host)) {
-      for (const Candidate& each : outward) {
-        if (each.interface.address == source) return each.interface;
-      }
+    const std::optional<std::string> source = address_towards(host);
+    for (const Candidate& each : outward) {
+      if (each.interface.address == source) return each.interface;
     }
   }
   const std::string routed = default_route_interface();

@@ -1,8 +1,9 @@
 #include <cstdlib>
 
-#include "rendezvous/hosting.hpp"
+#include "rendezvous/doorway.hpp"
 #include "rendezvous/meeting.hpp"
 #include "rendezvous/rendezvous.hpp"
+#include "rendezvous/socket.hpp"
 #include "rendezvous/stores.hpp"
 #include "support/failure.hpp"
 #include "support/settings.hpp"
@@ -25,65 +26,35 @@ void validate(const JoinRequest& request) {
   }
 }
 
-// True if the program asked for a job of its own though a launcher started it among others, whose
-// store is then not for this job.
-bool stands_apart(const JoinRequest& request) {
-  if (request.place.count > 1) return false;
+Attended join_on(const std::shared_ptr<Store>& store, const Attendee& attendee) {
+  return attend(store, open_meeting(*store), attendee, Deadline(attendee.timeout));
+}
+
+Attended serve_and_join(const Doorway& doorway, const Attendee& attendee) {
+  net::make_room_for_sockets(attendee.place.count);
+  const auto served = std::make_shared<Doorway::Served>(doorway.serve(attendee.timeout));
   try {
-    return place_from_environment().count > 1;
-  } catch (const Failure&) {
-    return true;  // the program gave its place itself, so these variables are not its concern
-  }
-}
-
-std::optional<StoreLocation> locate_store(const JoinRequest& request) {
-  if (!request.store_url.empty()) return parse_store_url(request.store_url, "the store's URL");
-  if (stands_apart(request)) return std::nullopt;
-  auto location = location_from_environment();
-  if (location || request.place.count == 1) return location;
-  const bool has_host = !or_empty(std::getenv("MASTER_ADDR")).empty();
-  if (has_host || !or_empty(std::getenv("MASTER_PORT")).empty()) {
-    fail(RW_ERROR_SETUP, "{} is set but {} is not; set both, or RANKWISE_STORE",
-         has_host ? "MASTER_ADDR" : "MASTER_PORT", has_host ? "MASTER_PORT" : "MASTER_ADDR");
-  }
-  fail(RW_ERROR_SETUP,
-       "the job has {} processes but no store for them to meet at; set MASTER_ADDR and "
-       "MASTER_PORT, or RANKWISE_STORE to tcp://HOST:PORT or file://PATH, or use `rankwise run`",
-       request.place.count);
-}
-
-Membership join_on(const std::shared_ptr<Store>& store, const JoinRequest& request) {
-  return attend(store, open_meeting(*store), request, Deadline(request.timeout));
-}
-
-Membership serve_and_join(const Endpoint& endpoint, const JoinRequest& request) {
-  struct Served {
-    std::shared_ptr<TcpStoreServer> server;
-    std::shared_ptr<Store> client;
-  };
-  const auto served = std::make_shared<Served>();
-  served->server = host_tcp_store(endpoint);
-  served->client = connect_tcp_store(endpoint, request.timeout);
-  try {
-    Membership membership = join_on({served, served->client.get()}, request);
-    served->server->favour_present_clients(request.timeout);
-    return membership;
-  } catch (const Failure&) {
+    Attended attended = join_on({served, served->client.get()}, attendee);
+    served->server->favour_present_clients(attendee.timeout);
+    return attended;
+  } catch (const Failure& failure) {
     // Just long enough for the others to read the same error.
     served->server->favour_present_clients(std::chrono::seconds(2));
-    throw;
+    if (failure.status != RW_ERROR_TIMEOUT || served->server->tally().refusals == 0) throw;
+    fail(failure.status, "{} (the store refused a caller with another RANKWISE_TOKEN or job)",
+         failure.what());
   }
 }
 
-Membership connect_and_join(const Endpoint& endpoint, const JoinRequest& request,
-                            bool server_may_restart) {
-  const Deadline deadline(request.timeout);
-  for (nanoseconds timeout = request.timeout;; timeout = deadline.left()) {
-    const std::shared_ptr<Store> store = connect_tcp_store(endpoint, timeout);
+Attended connect_and_join(const Doorway& doorway, const Attendee& attendee,
+                          bool server_may_restart) {
+  const Deadline deadline(attendee.timeout);
+  for (nanoseconds timeout = attendee.timeout;; timeout = deadline.left()) {
+    const std::shared_ptr<Store> store = doorway.connect(timeout);
     std::int64_t meeting = -1;
     try {
       meeting = open_meeting(*store);
-      return attend(store, meeting, request, deadline);
+      return attend(store, meeting, attendee, deadline);
     } catch (const Failure& failure) {
       // When one program follows another, this may have been the last one's server, now ending.
       const bool try_next = server_may_restart && meeting != 0 && !deadline.passed();
@@ -92,34 +63,48 @@ Membership connect_and_join(const Endpoint& endpoint, const JoinRequest& request
   }
 }
 
-Membership find_store_and_join(const JoinRequest& request) {
-  if (request.store) return join_on(request.store, request);
-  const std::optional<StoreLocation> location = locate_store(request);
-  if (!location) return join_on(make_memory_store(), request);
-  if (const auto* path = std::get_if<std::string>(&*location)) {
-    const nanoseconds patience = std::max<nanoseconds>(request.timeout, std::chrono::seconds(30));
-    return join_on(open_file_store(*path, patience), request);
+Attended join_at(const std::optional<Venue>& venue, const Attendee& attendee,
+                 const std::string& token) {
+  if (!venue) return join_on(attendee.store ? attendee.store : make_memory_store(), attendee);
+  if (const auto* path = std::get_if<std::string>(&venue->location)) {
+    const nanoseconds patience = std::max<nanoseconds>(attendee.timeout, std::chrono::seconds(30));
+    return join_on(open_file_store(*path, patience), attendee);
   }
-  // The launcher serves the store that it named, and not one that the program chose.
-  const bool hosted = settings::store_hosted.flag() &&
-                      (request.store_url.empty() || settings::store.text().empty() ||
-                       request.store_url == settings::store.text());
-  const auto& endpoint = std::get<Endpoint>(*location);
-  if (!hosted && request.place.index == 0) return serve_and_join(endpoint, request);
-  return connect_and_join(endpoint, request, !hosted);
+  const Doorway doorway(*venue, token);
+  const bool hosted = venue->server == Venue::Server::launcher;
+  if (!hosted && attendee.place.index == 0) return serve_and_join(doorway, attendee);
+  return connect_and_join(doorway, attendee, !hosted);
+}
+
+// A host that every process reaches, or empty. A framework's store is most likely at MASTER_ADDR.
+std::string landmark_of(const std::optional<Venue>& venue) {
+  const auto* endpoint = venue ? std::get_if<Endpoint>(&venue->location) : nullptr;
+  if (endpoint == nullptr) return std::string(or_empty(std::getenv("MASTER_ADDR")));
+  return endpoint->is_private ? "" : endpoint->host;
 }
 
 }  // namespace
 
 Membership join_job(const JoinRequest& request) {
   validate(request);
-  JoinRequest complete = request;
-  if (complete.timeout <= nanoseconds{}) complete.timeout = settings::connect_timeout.duration();
+  const std::string token = settings::token.text();
+  const std::optional<Interface> named = named_interface();
+  const std::optional<Venue> venue = request.store ? std::nullopt : find_venue(request);
+
+  Attendee attendee{request, {}};
+  if (attendee.timeout <= nanoseconds{}) attendee.timeout = settings::connect_timeout.duration();
+  if (!token.empty()) attendee.agreement += ", a RANKWISE_TOKEN";
+  if (request.place.count > 1 && !named) {
+    attendee.address = address_towards(landmark_of(venue)).value_or("");
+  }
   try {
-    Membership membership = find_store_and_join(complete);
-    membership.interface = choose_interface(membership.on_one_host, {});
-    membership.token = settings::token.text();
-    return membership;
+    Attended attended = join_at(venue, attendee, token);
+    Membership& membership = attended.membership;
+    // Where the store's host knows itself only as loopback, a caller's address shows it the way.
+    membership.interface = choose_interface(
+        membership.on_one_host, attendee.address.empty() ? attended.an_address : attendee.address);
+    membership.token = token;
+    return std::move(membership);
   } catch (Failure& failure) {
     if (failure.status == RW_ERROR_PEER_LOST) failure.status = RW_ERROR_SETUP;
     throw;

@@ -3,7 +3,6 @@
 #include <cstdlib>
 
 #include "support/failure.hpp"
-#include "support/settings.hpp"
 #include "support/text.hpp"
 
 namespace rw {
@@ -23,6 +22,7 @@ std::string without_brackets(std::string_view host) {
 }  // namespace
 
 std::string Endpoint::text() const {
+  if (is_private) return "@" + printable(host);
   const bool is_ipv6 = host.find(':') != std::string::npos;
   return fmt::format("{}:{}", printable(is_ipv6 ? "[" + host + "]" : host), port);
 }
@@ -55,14 +55,10 @@ StoreLocation parse_store_url(std::string_view url, std::string_view source) {
   return Endpoint{host, *port};
 }
 
-std::optional<StoreLocation> location_from_environment() {
-  if (const std::string url = settings::store.text(); !url.empty()) {
-    return parse_store_url(url, settings::store.name);
-  }
+Endpoint master_from_environment() {
   const std::string_view host = or_empty(std::getenv("MASTER_ADDR"));
   const std::string_view port_text = or_empty(std::getenv("MASTER_PORT"));
-  if (host.empty() || port_text.empty()) return std::nullopt;
-  const auto port = parse_port(port_text);
+  const std::optional<int> port = port_text.empty() ? 0 : parse_port(port_text);
   if (!port) {
     fail(RW_ERROR_SETUP, "MASTER_PORT is \"{}\"; set it to a port from 1 to 65535",
          printable(port_text));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -10,6 +9,7 @@ namespace rw {
 struct Endpoint {
   std::string host;
   int port = 0;
+  bool is_private = false;  // `host` names a socket of this host, for this user only, with no port
 
   /// "host:port", safe to print.
   [[nodiscard]] std::string text() const;
@@ -21,7 +21,7 @@ using StoreLocation = std::variant<Endpoint, std::string>;
 /// `source` names where the URL came from, for the `Failure` if it is malformed.
 StoreLocation parse_store_url(std::string_view url, std::string_view source);
 
-/// RANKWISE_STORE, or else MASTER_ADDR and MASTER_PORT if both are set.
-std::optional<StoreLocation> location_from_environment();
+/// MASTER_ADDR and MASTER_PORT, each left empty or 0 if it is not set.
+Endpoint master_from_environment();
 
 }  // namespace rw

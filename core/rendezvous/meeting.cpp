@@ -2,7 +2,7 @@
 //
 //   seat/<i>        a counter: how many processes came as process i
 //   first, terms    the first to come states the job's size and settings; the others compare
-//   process/<i>     its number of ranks and its host
+//   process/<i>     its number of ranks, its address and its host
 //   ready           a counter: the process that completes it numbers the ranks
 //   first_rank/<i>
 //   ended, outcome  whoever counts `ended` first says how it went, to all who wait on `outcome`
@@ -29,7 +29,7 @@ constexpr const char* departure_key = "rankwise/departure";
 // For a value that a process has promised and will set with its next few requests.
 constexpr nanoseconds promise_patience = std::chrono::seconds(30);
 
-// A stored value: numbers, each followed by a space, and then text.
+// A stored value: numbers and words, each followed by a space, and then text.
 class Fields {
  public:
   explicit Fields(std::string value) : rest_(std::move(value)) {}
@@ -44,6 +44,12 @@ class Fields {
     }
     rest_.erase(0, space + 1);
     return *value;
+  }
+
+  std::string word() {
+    std::string word = rest_.substr(0, rest_.find(' '));
+    rest_.erase(0, word.size() + 1);
+    return word;
   }
 
   [[nodiscard]] const std::string& text() const { return rest_; }
@@ -123,6 +129,7 @@ class Meeting {
   void number_ranks(int processes) {
     std::int64_t ranks = 0;
     std::string first_host;
+    std::string an_address;
     bool on_one_host = true;
     for (int index = 0; index < processes; ++index) {
       store_.set(key("first_rank", index), fmt::format("{} ", ranks));
@@ -132,12 +139,14 @@ class Meeting {
         call_off("the job has more ranks than an int can count; open fewer");
       }
       ranks += local_ranks;
+      if (const std::string address = process.word(); an_address.empty()) an_address = address;
       if (index == 0) first_host = process.text();
       on_one_host = on_one_host && process.text() == first_host;
     }
     std::random_device random;
     const auto id = std::uniform_int_distribution<std::int64_t>(1)(random);
-    if (claim_ending()) publish(RW_OK, fmt::format("{} {} {} ", ranks, on_one_host ? 1 : 0, id));
+    if (!claim_ending()) return;
+    publish(RW_OK, fmt::format("{} {} {} {}", ranks, on_one_host ? 1 : 0, id, an_address));
   }
 
   // Ends the meeting, unless everyone is here and the ranks are just being numbered.
@@ -181,8 +190,8 @@ void inherit_failure(Store& store, std::int64_t number, int index) {
 
 std::int64_t open_meeting(Store& store) { return store.add(meetings_key, 0); }
 
-Membership attend(const std::shared_ptr<Store>& store, std::int64_t meeting_number,
-                  const JoinRequest& request, const Deadline& deadline) {
+Attended attend(const std::shared_ptr<Store>& store, std::int64_t meeting_number,
+                const Attendee& request, const Deadline& deadline) {
   const int index = request.place.index;
   if (const auto departure = store->get(departure_key, {})) {
     throw Failure(RW_ERROR_SETUP, printable(*departure));
@@ -198,7 +207,7 @@ Membership attend(const std::shared_ptr<Store>& store, std::int64_t meeting_numb
   }
   meeting.compare_terms(request);
   store->set(meeting.key("process", index),
-             fmt::format("{} {}", request.local_ranks, host_identity()));
+             fmt::format("{} {} {}", request.local_ranks, request.address, host_identity()));
   if (store->add(meeting.key("ready"), 1) == request.place.count) {
     meeting.number_ranks(request.place.count);
   }
@@ -217,7 +226,7 @@ Membership attend(const std::shared_ptr<Store>& store, std::int64_t meeting_numb
   membership.first_rank =
       static_cast<int>(meeting.promised(meeting.key("first_rank", index)).number());
   membership.store = with_prefix(store, meeting.key("data/"));
-  return membership;
+  return {membership, outcome.text()};
 }
 
 void announce_departure(Store& store, int index, const std::string& how) {

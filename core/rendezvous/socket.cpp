@@ -4,6 +4,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/resource.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <array>
@@ -33,7 +35,32 @@ Descriptor new_socket(const Address& address) {
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
+// In the abstract namespace, so that it goes with its process, however that ends.
+Address private_address(const std::string& name) {
+  sockaddr_un named{};
+  named.sun_family = AF_UNIX;
+  const std::size_t length = name.copy(&named.sun_path[1], sizeof named.sun_path - 1);
+  Address address;
+  std::memcpy(&address.storage, &named, sizeof named);
+  address.size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
+  return address;
+}
+
+// Such a socket has no permissions, so both ends ask who the other is.
+bool leads_to_another_user(const Descriptor& socket) {
+  if (local_address(socket).storage.ss_family != AF_UNIX) return false;
+  ucred other{};
+  socklen_t size = sizeof other;
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &other, &size) != 0 ||
+         other.uid != geteuid();
+}
+
 }  // namespace
+
+bool is_loopback(const Address& address) {
+  const std::string host = numeric_host(address);
+  return host.starts_with("127.") || host == "::1";
+}
 
 std::string numeric_host(const Address& address) {
   std::array<char, NI_MAXHOST> host{};
@@ -48,6 +75,7 @@ Address local_address(const Descriptor& socket) {
 }
 
 std::vector<Address> resolve(const Endpoint& endpoint) {
+  if (endpoint.is_private) return {private_address(endpoint.host)};
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   hints.ai_flags = AI_NUMERICSERV;
@@ -106,10 +134,20 @@ int local_port(const Descriptor& socket) {
   return ntohs(start.sin_port);
 }
 
+void make_room_for_sockets(int count) {
+  const rlim_t wanted = 2 * static_cast<rlim_t>(count);  // the backend needs as many
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur / 2 >= wanted) return;
+  limit.rlim_cur = std::min(limit.rlim_max, limit.rlim_cur + wanted);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 Descriptor accept_from(const Descriptor& listener, int& error) {
   Descriptor socket(accept4(listener.get(), nullptr, nullptr, socket_flags));
   error = socket ? 0 : errno;
-  if (socket) turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
+  if (socket && leads_to_another_user(socket)) error = EACCES;
+  if (error != 0) return {};
+  turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
   return socket;
 }
 
@@ -123,6 +161,7 @@ Descriptor connect_to(const Address& address, const Deadline& deadline, int& err
       getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
     }
   }
+  if (error == 0 && leads_to_another_user(socket)) error = EACCES;
   if (error != 0) return {};
   // While nothing listens, the kernel may give this end the very port that it is calling.
   const Address local = local_address(socket);
@@ -131,6 +170,17 @@ Descriptor connect_to(const Address& address, const Deadline& deadline, int& err
     return {};
   }
   return socket;
+}
+
+Descriptor connect_to_any(const std::vector<Address>& addresses, const Deadline& deadline,
+                          int& error) {
+  // An address that drops packets must leave time for the others.
+  constexpr std::chrono::nanoseconds patience = std::chrono::seconds(5);
+  for (const Address& address : addresses) {
+    const Deadline attempt(std::min(deadline.left(), patience));
+    if (Descriptor socket = connect_to(address, attempt, error)) return socket;
+  }
+  return {};
 }
 
 bool await(const Descriptor& socket, short events, const Deadline& deadline) {
@@ -154,6 +204,14 @@ bool receive_some(const Descriptor& socket, std::string& received) {
   if (count < 0) return would_block();
   received.append(bytes.data(), static_cast<std::size_t>(count));
   return count > 0;
+}
+
+bool send_all(const Descriptor& socket, std::string_view bytes, const Deadline& deadline) {
+  while (send_some(socket, bytes)) {
+    if (bytes.empty()) return true;
+    if (!await(socket, POLLOUT, deadline)) break;
+  }
+  return false;
 }
 
 }  // namespace rw::net

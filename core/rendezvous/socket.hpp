@@ -22,6 +22,7 @@ struct Address {
 
 /// Such as "10.0.0.7" or "fd00::7".
 std::string numeric_host(const Address& address);
+bool is_loopback(const Address& address);
 Address local_address(const Descriptor& socket);
 
 /// IPv4 addresses come first. Throws a `Failure` if there are none.
@@ -31,9 +32,15 @@ std::vector<Address> resolve(const Endpoint& endpoint);
 Descriptor listen_on(const Endpoint& endpoint);
 int local_port(const Descriptor& socket);
 
-/// These two give an empty descriptor on failure, with the reason in `error`.
+/// Raises the soft limit on descriptors, as far as is allowed, if so many would crowd the program.
+void make_room_for_sockets(int count);
+
+/// These give an empty descriptor on failure, with the reason in `error`. That is EACCES if another
+/// user is at the other end of a private socket.
 Descriptor accept_from(const Descriptor& listener, int& error);
 Descriptor connect_to(const Address& address, const Deadline& deadline, int& error);
+Descriptor connect_to_any(const std::vector<Address>& addresses, const Deadline& deadline,
+                          int& error);
 
 /// False if the deadline passes first. `events` are those of `poll`.
 bool await(const Descriptor& socket, short events, const Deadline& deadline);
@@ -41,5 +48,8 @@ bool await(const Descriptor& socket, short events, const Deadline& deadline);
 /// These two move what they can without waiting, and give false if the connection has ended.
 bool send_some(const Descriptor& socket, std::string_view& unsent);
 bool receive_some(const Descriptor& socket, std::string& received);
+
+/// False if the connection ends or the deadline passes first.
+bool send_all(const Descriptor& socket, std::string_view bytes, const Deadline& deadline);
 
 }  // namespace rw::net

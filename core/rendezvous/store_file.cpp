@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "rendezvous/deadline.hpp"
+#include "rendezvous/wire.hpp"
 #include "support/failure.hpp"
 #include "support/text.hpp"
 
@@ -14,7 +15,7 @@ namespace rw {
 namespace {
 
 constexpr std::string_view magic = "rankwise file store 1\n";
-constexpr off_t largest_file = off_t{1} << 30;
+constexpr off_t largest_file = wire::store_capacity;
 
 // Two locks are needed on one file, so they are on byte ranges. They belong to the open file, not
 // the process, so that threads can stand for processes; the kernel drops those of a killed one.

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "rendezvous/handshake.hpp"
 #include "rendezvous/socket.hpp"
 #include "rendezvous/stores.hpp"
 #include "rendezvous/wire.hpp"
@@ -19,14 +20,6 @@ using std::chrono::nanoseconds;
 constexpr nanoseconds greeting_patience = std::chrono::seconds(5);
 // A server that is stopping hangs up on those it has not greeted; one that keeps at it is not ours.
 constexpr int most_hang_ups = 20;
-
-bool send_all(const Descriptor& socket, std::string_view bytes, const Deadline& deadline) {
-  while (net::send_some(socket, bytes)) {
-    if (bytes.empty()) return true;
-    if (!net::await(socket, POLLOUT, deadline)) break;
-  }
-  return false;
-}
 
 // Threads share the connection. Whichever waits first reads the replies of all.
 class TcpStore final : public Store {
@@ -69,7 +62,7 @@ class TcpStore final : public Store {
     std::string bytes;
     wire::append(bytes, message);
     const std::lock_guard lock(send_mutex_);
-    if (!send_all(socket_, bytes, Deadline(patience_))) {
+    if (!net::send_all(socket_, bytes, Deadline(patience_))) {
       shutdown(socket_.get(), SHUT_RDWR);  // half a message may have gone
       lost();
     }
@@ -99,8 +92,7 @@ class TcpStore final : public Store {
     ended_ = !net::receive_some(socket_, received_);
     wire::Parsed parsed = wire::parse(received_);
     for (; parsed.message; parsed = wire::parse(received_)) {
-      std::optional<std::string>& reply = replies_[parsed.message->id];
-      if (parsed.message->kind == wire::Kind::done) reply = parsed.message->value;
+      replies_[parsed.message->id] = {parsed.message->kind, std::string(parsed.message->value)};
       received_.erase(0, parsed.size);
     }
     ended_ = ended_ || parsed.malformed;
@@ -114,7 +106,13 @@ class TcpStore final : public Store {
            server_, describe_duration(patience_));
     }
     const std::lock_guard lock(mutex_);
-    return std::move(replies_.extract(id).mapped());
+    auto [kind, value] = std::move(replies_.extract(id).mapped());
+    if (kind == wire::Kind::full) {
+      fail(RW_ERROR_SETUP, "the store at {} is full, with {} MiB; open and split less often",
+           server_, wire::store_capacity >> 20);
+    }
+    if (kind != wire::Kind::done) return std::nullopt;
+    return std::move(value);
   }
 
   [[noreturn]] void lost() const {
@@ -136,7 +134,7 @@ class TcpStore final : public Store {
   bool reading_ = false;
   bool ended_ = false;
   std::string received_;
-  std::unordered_map<std::uint32_t, std::optional<std::string>> replies_;
+  std::unordered_map<std::uint32_t, std::pair<wire::Kind, std::string>> replies_;
 };
 
 [[noreturn]] void not_our_store(const Endpoint& server, std::string_view behaviour) {
@@ -146,47 +144,66 @@ class TcpStore final : public Store {
        server.text(), behaviour);
 }
 
-// False if the other end hung up without a word.
-bool exchange_greetings(const Descriptor& socket, const Endpoint& server) {
-  const Deadline deadline(greeting_patience);
-  send_all(socket, wire::client_greeting, deadline);  // on failure, what it said is still to read
-  std::string answer;
-  while (answer != wire::server_greeting) {
+// 0 once admitted; else ECONNRESET if the other end hung up without a word, or ECONNABORTED if it
+// did so later, as a crowded server of ours may.
+int shake_hands(const Descriptor& socket, const Endpoint& server, const StoreKey& key) {
+  Handshake handshake(Handshake::Role::caller, {wire::protocol, key.token, key.job});
+  std::string input;
+  std::string output;
+  int hang_up = ECONNRESET;
+  while (handshake.advance(input, output) == Handshake::State::pending) {
+    const Deadline deadline(greeting_patience);
+    net::send_all(socket, std::exchange(output, {}), deadline);  // on failure, it may have spoken
     if (!net::await(socket, POLLIN, deadline)) {
       not_our_store(server, "did not answer within " + describe_duration(greeting_patience));
     }
-    if (!net::receive_some(socket, answer)) return false;
-    if (!wire::server_greeting.starts_with(answer)) {
-      not_our_store(server, fmt::format("answered \"{}\"", printable(answer.substr(0, 40))));
-    }
+    if (!net::receive_some(socket, input)) return hang_up;
+    hang_up = ECONNABORTED;
   }
-  return true;
+  if (handshake.state() == Handshake::State::foreign) not_our_store(server, handshake.problem());
+  if (handshake.state() == Handshake::State::admitted) return 0;
+  fail(RW_ERROR_SETUP,
+       "the store at {} is not for this process: it {}; give all processes of a job the same "
+       "RANKWISE_TOKEN, and each job its own MASTER_PORT or RANKWISE_STORE",
+       server.text(), handshake.problem());
+}
+
+std::shared_ptr<Store> call(const Endpoint& server, const std::vector<net::Address>& addresses,
+                            const Deadline& deadline, const StoreKey& key, int& error) {
+  const nanoseconds patience = std::max(deadline.left(), 6 * greeting_patience);
+  Descriptor socket = net::connect_to_any(addresses, deadline, error);
+  if (!socket && (error == EMFILE || error == ENFILE)) {
+    fail(RW_ERROR_SETUP, "cannot connect to the store at {}: {}; raise `ulimit -n`", server.text(),
+         error_text(error));
+  }
+  if (!socket && error == EACCES && server.is_private) not_our_store(server, "is another user's");
+  if (socket) error = shake_hands(socket, server, key);
+  if (error != 0) return nullptr;
+  return make_tcp_store(std::move(socket), server.text(), patience);
 }
 
 }  // namespace
 
-std::shared_ptr<Store> connect_tcp_store(const Endpoint& server, nanoseconds timeout) {
+std::shared_ptr<Store> make_tcp_store(Descriptor socket, std::string server, nanoseconds patience) {
+  return std::make_shared<TcpStore>(std::move(socket), std::move(server), patience);
+}
+
+std::shared_ptr<Store> call_tcp_store(const Endpoint& server, const Deadline& deadline,
+                                      const StoreKey& key, int& error) {
+  return call(server, net::resolve(server), deadline, key, error);
+}
+
+std::shared_ptr<Store> connect_tcp_store(const Endpoint& server, nanoseconds timeout,
+                                         const StoreKey& key) {
   const Deadline deadline(timeout);
   const std::vector<net::Address> addresses = net::resolve(server);
   int hang_ups = 0;
   int error = 0;
   Backoff backoff;
   do {
-    for (const net::Address& address : addresses) {
-      // An address that drops packets must leave time for the others.
-      const Deadline attempt(std::min(deadline.left(), greeting_patience));
-      Descriptor socket = net::connect_to(address, attempt, error);
-      if (!socket) continue;
-      if (exchange_greetings(socket, server)) {
-        return std::make_shared<TcpStore>(std::move(socket), server.text(),
-                                          std::max(timeout, 6 * greeting_patience));
-      }
-      error = ECONNRESET;
-      if (++hang_ups == most_hang_ups) not_our_store(server, "hangs up without answering");
-    }
-    if (error == EMFILE || error == ENFILE) {
-      fail(RW_ERROR_SETUP, "cannot connect to the store at {}: {}; raise `ulimit -n`",
-           server.text(), error_text(error));
+    if (auto store = call(server, addresses, deadline, key, error)) return store;
+    if (error == ECONNRESET && ++hang_ups == most_hang_ups) {
+      not_our_store(server, "hangs up without answering");
     }
     backoff.pause(deadline);
   } while (!deadline.passed());

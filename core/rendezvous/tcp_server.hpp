@@ -1,9 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <memory>
 
-#include "rendezvous/location.hpp"
+#include "rendezvous/stores.hpp"
 
 namespace rw {
 
@@ -11,8 +12,14 @@ namespace rw {
 /// A forked child must neither use nor destroy it.
 class TcpStoreServer {
  public:
+  struct Tally {
+    std::uint64_t requests = 0;
+    std::uint64_t bytes = 0;     // in both directions
+    std::uint64_t refusals = 0;  // of callers with another key
+  };
+
   /// Port 0 picks a free one. Throws a `Failure` if it cannot listen there.
-  explicit TcpStoreServer(const Endpoint& endpoint);
+  explicit TcpStoreServer(const Endpoint& endpoint, const StoreKey& key = {});
   /// Stops at once.
   ~TcpStoreServer();
   TcpStoreServer(const TcpStoreServer&) = delete;
@@ -20,6 +27,7 @@ class TcpStoreServer {
 
   [[nodiscard]] int port() const;
   [[nodiscard]] bool has_stopped() const;
+  [[nodiscard]] Tally tally() const;
 
   /// False if it has already stopped, and so freed its port.
   [[nodiscard]] bool hold();

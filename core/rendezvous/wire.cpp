@@ -34,7 +34,7 @@ void append(std::string& bytes, const Message& message) {
 Parsed parse(std::string_view bytes) {
   if (bytes.empty()) return {};
   const auto kind = static_cast<Kind>(bytes[0]);
-  if (kind < Kind::set || kind > Kind::absent) return {std::nullopt, 0, true};
+  if (kind < Kind::set || kind > Kind::full) return {std::nullopt, 0, true};
   if (bytes.size() < header_size) return {};
   const std::size_t key_size = number_at(bytes, 5);
   const std::size_t value_size = number_at(bytes, 9);

@@ -9,12 +9,12 @@
 
 namespace rw::wire {
 
-// They differ, so that a server that echoes is not taken for ours. The digit is the version.
-inline constexpr std::string_view client_greeting = "rankwise store 1?\n";
-inline constexpr std::string_view server_greeting = "rankwise store 1!\n";
+// For the handshake. The digit is the version.
+inline constexpr const char* protocol = "store 2";
 
 inline constexpr std::size_t longest_key = 4096;
 inline constexpr std::size_t largest_value = std::size_t{16} << 20;
+inline constexpr std::size_t store_capacity = std::size_t{1} << 30;
 
 /// Every request but `cancel` gets one reply with its id, not necessarily in order.
 enum class Kind : std::uint8_t {
@@ -24,6 +24,7 @@ enum class Kind : std::uint8_t {
   cancel,  // has the `get` with this id answered now, if it still waits
   done,    // a reply, with the value if there is one
   absent,  // the reply to a cancelled `get`, or to an `add` to what is no counter
+  full,    // the reply to a `set` or an `add` for which there is no room
 };
 
 /// Encoded as the kind, then the id and the two sizes as 32 little-endian bits, then the bytes.

@@ -63,6 +63,37 @@ TEST_CASE("everything is on loopback, and MASTER_PORT is not the store's") {
   CHECK(outcome.output == "[0] tcp://127.0.0.1 127.0.0.1 lo gloo\n");
 }
 
+TEST_CASE("each job gets a token of its own, which no command line shows") {
+  const Words print_token = shell(R"(
+    echo "$RANKWISE_TOKEN" | grep -lFf - /proc/$$/cmdline /proc/$PPID/cmdline
+    echo "$RANKWISE_TOKEN")");
+  const std::string first = run(launch(1) + print_token).output;
+  CHECK(first.size() == std::string("[0] \n").size() + 32);
+  CHECK(run(launch(1) + print_token).output != first);
+  CHECK(run(launch(1) + print_token, {{"RANKWISE_TOKEN", "my-own"}}).output == "[0] my-own\n");
+  CHECK(rankwise_command({"info"}, {{"RANKWISE_TOKEN", "my-own"}}).says("TOKEN (set, and not"));
+}
+
+TEST_CASE("the launcher's store refuses a process without the token") {
+  const Outcome outcome = run(launch(1) + Words{"env", "-uRANKWISE_TOKEN"} + scripted({"open"}));
+  CHECK(outcome.says("asks for a token"));
+}
+
+TEST_CASE("with --max-failures, so many may fail while the others carry on") {
+  const Gate gate;
+  Command job(launch(3) + Words{"--max-failures=1"} +
+              scripted({"0:crash", "1:await=" + gate.path(), "1:print=carried on"}));
+  job.await_output("process 0 was killed by SIGABRT");
+  gate.let_through();
+  const Outcome outcome = job.finish();
+  CHECK(outcome.status == 0);
+  CHECK(outcome.says("[1] carried on\n"));
+
+  CHECK(run(launch(3) + Words{"--max-failures=1"} + scripted({"2:hang", "exit=3"})).status == 1);
+  CHECK(run(launch(2) + Words{"--max-failures=5"} + scripted({"exit=3"})).status == 1);
+  CHECK(run(launch(2) + Words{"--max-failures=-1"} + scripted({})).status == 2);
+}
+
 TEST_CASE("everything after the program belongs to it") {
   const Words print{"printf", "<%s>", "-n", "5", "--help", "--", "", "a b", "run"};
   const std::string expected = "[0] <-n><5><--help><--><><a b><run>\n";

@@ -42,6 +42,8 @@ void perform(const std::string& step, const std::string& value,
     print_sum(comms.back());
   } else if (step == "long-sum") {
     print_long_sum(comms.back(), std::stoi(value));
+  } else if (step == "keep-summing") {
+    for (std::vector<int> zeros(1000);;) comms.back().all_reduce(zeros).wait();
   } else if (step == "split") {
     comms.push_back(comms.back().split(std::stoi(value), 0).get());
   } else if (step == "print") {

@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "rendezvous/joining.hpp"
+#include "rendezvous/venue.hpp"
 
 namespace test {
 namespace {
@@ -103,6 +104,47 @@ TEST_CASE("malformed, half-set and inconsistent variables are named") {
                    "SLURM_TASKS_PER_NODE=" + list},
                   "SLURM_TASKS_PER_NODE is \"" + list + "\"");
   }
+}
+
+std::string venue_given(std::vector<std::string> entries, const std::vector<std::string>& more) {
+  entries.insert(entries.end(), more.begin(), more.end());
+  const OnlyVariables variables(std::move(entries));
+  rw::JoinRequest request;
+  request.place = rw::place_from_environment();
+  return std::get<rw::Endpoint>(rw::find_venue(request).value().location).text();
+}
+
+TEST_CASE("a step of Slurm has a place of its own, and the user may give any part of it") {
+  const std::vector<std::string> job{"SLURM_PROCID=1", "SLURM_NTASKS=2", "SLURM_JOB_ID=7",
+                                     "SLURM_LOCALID=0", "SLURM_STEP_NODELIST=n[08-11]"};
+  const std::string step = "SLURM_STEP_ID=0";
+  const std::string derived = venue_given(job, {step});
+  CHECK(derived.starts_with("n08:"));
+  CHECK(venue_given(job, {"SLURM_STEP_ID=1"}) != derived);
+  CHECK(venue_given(job, {step, "RANK=1", "WORLD_SIZE=2"}) == derived);
+  CHECK(venue_given(job, {step, "MASTER_PORT=99"}) == "n08:99");
+  CHECK(venue_given(job, {step, "MASTER_ADDR=ib8"}) == "ib8" + derived.substr(3));
+  CHECK(venue_given(job, {step, "RANKWISE_STORE=tcp://a:1"}) == "a:1");
+  CHECK(venue_given(job, {step, "SLURM_STEP_TASKS_PER_NODE=2"}).starts_with("@rankwise-"));
+  check_fails(
+      [&] {
+        venue_given(job, {step, "RANK=3", "WORLD_SIZE=8"});
+      },
+      RW_ERROR_SETUP, "no store");
+}
+
+TEST_CASE("the first host of a Slurm list") {
+  CHECK(rw::first_slurm_host("gpu") == "gpu");
+  CHECK(rw::first_slurm_host("a.b,c[1-2]") == "a.b");
+  CHECK(rw::first_slurm_host("rack[2-3]n[007,11]x,login") == "rack2n007x");
+  for (const char* malformed : {"", ",a", "n[", "n[1", "n[]", "n[-1]", "n[x]"}) {
+    CHECK_FALSE(rw::first_slurm_host(malformed));
+  }
+}
+
+TEST_CASE("an interface that does not exist is refused before anyone is waited for") {
+  check_refused({"RANK=1", "WORLD_SIZE=2", "RANKWISE_INTERFACE=absent0"},
+                "no network interface \"absent0\"; set RANKWISE_INTERFACE to one of: lo");
 }
 
 TEST_CASE("a missing or malformed store address is named") {

@@ -97,6 +97,21 @@ TEST_CASE("both processes are told what they disagree on") {
   }
 }
 
+TEST_CASE("a process with the wrong token is refused, and the job waits for the right one") {
+  const ReservedPort port;
+  const auto holding = [&](int index, const char* token) {
+    Environment environment = as_process(index, 2, port.url());
+    environment.emplace_back("RANKWISE_TOKEN", token);
+    return environment;
+  };
+  Command first(scripted({"open", "sum"}), holding(0, "right-one"));
+  const Outcome refused = run(scripted({"open"}), holding(1, "wrong-one"));
+  CHECK(refused.says("has another RANKWISE_TOKEN"));
+  CHECK_FALSE(refused.says("-one"));
+  CHECK(run(scripted({"open", "sum"}), holding(1, "right-one")).output == "rank 1 of 2: sum 3\n");
+  CHECK(first.finish().status == 0);
+}
+
 TEST_CASE("a process 0 that is killed while others wait is noticed") {
   const ReservedPort port;
   Command first(scripted({"open"}), as_process(0, 3, port.url()));

@@ -2,7 +2,9 @@
 
 #include <atomic>
 
+#include "rendezvous/handshake.hpp"
 #include "rendezvous/joining.hpp"
+#include "rendezvous/store_service.hpp"
 #include "rendezvous/stores.hpp"
 #include "rendezvous/tcp_server.hpp"
 #include "rendezvous/wire.hpp"
@@ -51,10 +53,31 @@ class Stranger {
   std::thread thread_;
 };
 
-std::string greeting_and(const rw::wire::Message& message) {
-  std::string bytes(rw::wire::client_greeting);
+Descriptor call_as_client(const rw::Endpoint& endpoint) {
+  Descriptor socket = call(endpoint);
+  rw::Handshake handshake(rw::Handshake::Role::caller, {rw::wire::protocol});
+  std::string input;
+  for (std::string output; handshake.advance(input, output) == rw::Handshake::State::pending;) {
+    REQUIRE(rw::net::send_all(socket, std::exchange(output, {}), Deadline(for_ever)));
+    rw::net::await(socket, POLLIN, Deadline(for_ever));
+    REQUIRE(rw::net::receive_some(socket, input));
+  }
+  return socket;
+}
+
+std::string encoded(const rw::wire::Message& message) {
+  std::string bytes;
   rw::wire::append(bytes, message);
   return bytes;
+}
+
+// Gives what the server said before it hung up.
+std::string await_hang_up(const Descriptor& socket) {
+  std::string received;
+  while (rw::net::await(socket, POLLIN, Deadline(for_ever)) &&
+         rw::net::receive_some(socket, received)) {
+  }
+  return received;
 }
 
 TEST_CASE("a port in use is named") {
@@ -68,7 +91,7 @@ TEST_CASE("something else on the port is not taken for the store") {
                      "not a Rankwise store of this version: it " + std::string(behaviour));
   };
   check({"HTTP/1.1 400\r\n", false}, "answered \"HTTP/1.1 400\\x0d\\x0a\"");
-  check({std::string(rw::wire::client_greeting), false}, "answered");
+  check({"rankwise store 2?\n", false}, "answered");
   check({"", true}, "hangs up");
   check({"", false}, "did not answer");
 }
@@ -87,21 +110,21 @@ TEST_CASE("stray bytes end only the connection that sent them") {
   auto waiting = std::async(std::launch::async, [&] { return store->get("key", for_ever); });
   const Descriptor silent = call(endpoint);
 
-  const std::string greeting(rw::wire::client_greeting);
+  const auto check_dropped = [](const Descriptor& socket, const std::string& bytes) {
+    rw::net::send_all(socket, bytes, Deadline(for_ever));
+    CHECK(await_hang_up(socket).empty());
+  };
+  for (const std::string& bytes :
+       {std::string("GET / HTTP/1.1\r\n\r\n"), std::string(32 << 20, 'r'),
+        encoded({Kind::set, 1, "key", "a stranger's"})}) {
+    check_dropped(call(endpoint), bytes);
+  }
   for (const std::string& bytes : {
-           std::string("GET / HTTP/1.1\r\n\r\n"), greeting + std::string(40, '\0'),
-           greeting + '\1' + std::string(12, '\377'),  // sizes of 4 GiB
-           greeting_and({Kind::done, 1}), greeting_and({Kind::add, 1, "counter", "many"}),
-           greeting_and({Kind::get, 1, "key"}) + "\377",  // dropped while it waits
+           std::string(40, '\0'), '\1' + std::string(12, '\377'),  // sizes of 4 GiB
+           encoded({Kind::done, 1}), encoded({Kind::add, 1, "counter", "many"}),
+           encoded({Kind::get, 1, "key"}) + "\377",  // dropped while it waits
        }) {
-    const Descriptor socket = call(endpoint);
-    std::string_view unsent = bytes;
-    REQUIRE(rw::net::send_some(socket, unsent));
-    std::string received;
-    while (rw::net::await(socket, POLLIN, Deadline(for_ever)) &&
-           rw::net::receive_some(socket, received)) {
-    }
-    CHECK(rw::wire::server_greeting.starts_with(received));
+    check_dropped(call_as_client(endpoint), bytes);
   }
   store->set("key", "value");
   CHECK(waiting.get() == "value");
@@ -112,14 +135,52 @@ TEST_CASE("a client that never reads its replies does not hold up the others") {
   const rw::Endpoint endpoint{"127.0.0.1", server.port()};
   const auto store = rw::connect_tcp_store(endpoint, for_ever);
   store->set("large", std::string(8 << 20, 'x'));
-  std::string bytes = greeting_and({Kind::set, 0, "asked"});
+  std::string bytes = encoded({Kind::set, 0, "asked"});
   for (std::uint32_t id = 1; id < 200; ++id) rw::wire::append(bytes, {Kind::get, id, "large"});
   rw::wire::append(bytes, {Kind::set, 200, "all served"});
-  const Descriptor deaf = call(endpoint);
+  const Descriptor deaf = call_as_client(endpoint);
   std::string_view unsent = bytes;
   REQUIRE(rw::net::send_some(deaf, unsent));
   CHECK(store->get("asked", for_ever));
   CHECK_FALSE(store->get("all served", 0s));
+}
+
+TEST_CASE("idle callers make way, the oldest first, and never for a client") {
+  const rw::TcpStoreServer server({"127.0.0.1", 0});
+  const rw::Endpoint endpoint{"127.0.0.1", server.port()};
+  const auto earlier = rw::connect_tcp_store(endpoint, for_ever);
+  std::vector<Descriptor> idle(rw::most_strangers + 10);
+  for (Descriptor& socket : idle) socket = call(endpoint);
+  CHECK(rw::connect_tcp_store(endpoint, for_ever)->add("counter", 1) == 1);
+  CHECK(earlier->add("counter", 1) == 2);
+  CHECK(rw::net::await(idle[9], POLLIN, Deadline(rw::handshake_patience / 2)));
+}
+
+TEST_CASE("many gets of one large value are answered only as fast as they are read") {
+  rw::StoreService service;
+  rw::StoreService::Client reader;
+  rw::StoreService::Client writer;
+  for (std::uint32_t id = 0; id < 4096; ++id) reader.input += encoded({Kind::get, id, "large"});
+  writer.input = encoded({Kind::set, 0, "large", std::string(9 << 20, 'x')});
+  REQUIRE((service.serve(reader) && service.serve(writer) && service.take_woken() == &reader));
+  REQUIRE(service.serve(reader));
+  CHECK(reader.output.size() < 2 * rw::wire::largest_value);
+  CHECK(reader.due.size() == 4094);
+}
+
+TEST_CASE("a full store refuses what does not fit and keeps what it has") {
+  rw::StoreService service(1000);
+  rw::StoreService::Client client;
+  const auto reply_to = [&](const rw::wire::Message& request) {
+    client.input = encoded(request);
+    REQUIRE(service.serve(client));
+    return std::exchange(client.output, {});
+  };
+  const std::string value(600, 'x');
+  CHECK(reply_to({Kind::set, 1, "a", value}) == encoded({Kind::done, 1}));
+  CHECK(reply_to({Kind::set, 2, "b", value}) == encoded({Kind::full, 2}));
+  CHECK(reply_to({Kind::set, 3, "a", value}) == encoded({Kind::done, 3}));
+  CHECK(reply_to({Kind::get, 4, "a"}) == encoded({Kind::done, 4, {}, value}));
 }
 
 TEST_CASE("the store listens on the given address only") {

@@ -25,7 +25,7 @@ using Clock = std::chrono::steady_clock;
 bool would_configure_a_job(std::string_view entry) {
   constexpr std::array prefixes{
       "RANKWISE_", "RANK=",  "WORLD_SIZE=", "LOCAL_RANK=", "LOCAL_WORLD_SIZE=", "GROUP_RANK=",
-      "MASTER_",   "SLURM_", "OMPI_",       "PMI_",        "MPI_LOCAL"};
+      "MASTER_",   "SLURM_", "OMPI_",       "PMI_",        "MPI_LOCAL",         "TORCHELASTIC_"};
   return std::any_of(prefixes.begin(), prefixes.end(),
                      [&](const char* prefix) { return entry.starts_with(prefix); });
 }
