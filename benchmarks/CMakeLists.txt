@@ -33,3 +33,4 @@ endif()
 
 add_subdirectory(collectives)
 add_subdirectory(nccl)
+add_subdirectory(rendezvous)

@@ -1,0 +1,1 @@
+rankwise_fuzz(file_store LINKS rankwise_rendezvous)

@@ -1,0 +1,1 @@
+rankwise_fuzz(handshake LINKS rankwise_rendezvous)

@@ -1,0 +1,1 @@
+rankwise_fuzz(store_client LINKS rankwise_rendezvous)

@@ -1,0 +1,1 @@
+rankwise_fuzz(store_server LINKS rankwise_rendezvous)
