@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 
 #include "platform/keeper.hpp"
 #include "platform/threads.hpp"
@@ -68,6 +70,17 @@ RW_EXPORT void rwpy_say_farewell(std::int32_t code) { lifeline::say_farewell(cod
 
 RW_EXPORT void rwpy_discard_errors() {
   dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+}
+
+/// `exit` will stop short of the libraries that are loaded by now. PyTorch's destructors only undo
+/// its tables of operators, which takes longer than a short script does.
+RW_EXPORT void rwpy_skip_earlier_destructors() {
+  on_exit(
+      [](int status, void*) {
+        std::fflush(nullptr);
+        _exit(status);
+      },
+      nullptr);
 }
 
 /// Makes this process the keeper of the children that it has forked. It never returns.

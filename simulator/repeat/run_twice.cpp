@@ -47,7 +47,7 @@ struct Suspicion {
 
 std::string describe(const Filling& filling) {
   if (!filling.is_set()) return "marks";
-  return filling.byte == 0 ? "zeros" : fmt::format("bytes of {:#X}", filling.byte);
+  return filling.byte == 0 ? "zeros" : fmt::format("bytes of 0x{:X}", filling.byte);
 }
 
 std::string describe(const Spot& spot, const Entry& entry) {
@@ -157,7 +157,6 @@ class Check {
     }
     Finding finding = make_finding(FindingKind::nondeterminism, message, std::move(rows));
     add_failure(finding, worse, "one of them");
-    report().repeatable = false;
     record(std::move(finding));
     report().notes.emplace_back("as the calls vary, never-written memory was not looked for again");
     throw Settled();

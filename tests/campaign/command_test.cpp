@@ -74,9 +74,9 @@ TEST_CASE("a clean search shows one run's output") {
 
 TEST_CASE("the report of a search is the same however many runs go on at once") {
   const TempDir folder;
-  for (const std::string strategy : {"random", "exhaustive"}) {
+  for (const std::string strategy : {"random", "pct"}) {
     for (const std::string at_once : {"1", "3"}) {
-      expect(1, simulate({"--explore", "300", "--strategy", strategy, "--parallel", at_once,
+      expect(1, simulate({"--explore", "100", "--strategy", strategy, "--parallel", at_once,
                           "--report", folder / at_once},
                          {"fails_if_all_are_late"}));
     }

@@ -49,7 +49,6 @@ TEST_CASE("calls that differ between runs are reported at the first, on the rank
   CHECK((calls[0].line == line && calls[0].ranks == std::vector{0, 1}));
   CHECK(test::contains(calls[0].detail, "3 x float32"));
   CHECK(test::contains(calls[1].detail, "4 x float32"));
-  CHECK_FALSE(report.repeatable);
 }
 
 TEST_CASE("a second run that makes another call, or fails, is reported") {

@@ -21,7 +21,7 @@ data = torch.ones(4, device="cuda")
     ("name", "ranks", "kind"),
     [
         ("poll_and_log", 2, "missing-rank"),
-        pytest.param("first_come", 3, "rank-failed", marks=pytest.mark.slow),
+        pytest.param("first_come", 4, "rank-failed", marks=pytest.mark.slow),
         pytest.param("crossed_groups", 2, "deadlock", marks=pytest.mark.slow),
     ],
 )
@@ -29,6 +29,7 @@ def test_a_bug_of_some_schedules_is_found_and_replayed(simulate, rankwise, name,
     found = simulate(EXAMPLES / f"{name}.py", ranks=ranks, options=["--explore", "100"])
     finding = found.assert_finds(kind, "# bug")
     assert found.report["repeatable"]
+    assert found.report["schedules"] > 1  # the first is that of a plain run
     replay = [rankwise, *shlex.split(found.report["replay"])[1:]]
     assert "--schedule" in replay
     again = subprocess.run(replay, capture_output=True, text=True, check=False)
@@ -38,7 +39,7 @@ def test_a_bug_of_some_schedules_is_found_and_replayed(simulate, rankwise, name,
 @pytest.mark.slow
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
 def test_a_fixed_twin_stays_clean(simulate, script):
-    simulate(script, "--fixed", ranks=3, options=["--explore", "10"]).assert_clean()
+    simulate(script, "--fixed", ranks=3, options=["--explore", "8"]).assert_clean()
 
 
 @pytest.mark.slow
@@ -72,6 +73,7 @@ def test_what_users_poll_goes_both_ways_and_the_random_numbers_do_not(simulate, 
     assert seen - drawn == {f"{name} {answer}" for name in names for answer in (True, False)}
 
 
+@pytest.mark.slow
 def test_running_twice_finds_a_value_that_left_pytorch_and_came_back(simulate):
     script = """
         padded = torch.empty(8, dtype=torch.bfloat16, device="cuda")

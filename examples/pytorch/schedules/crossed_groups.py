@@ -18,7 +18,7 @@ pending = [
     (torch.ones(2, device="cuda"), dist.new_group(group_desc="metrics")),
 ]
 for _, group in pending:
-    dist.barrier(group)
+    dist.barrier(group, device_ids=[torch.cuda.current_device()])
 
 if dist.get_rank() % 2 == 1 and "--fixed" not in sys.argv:
     pending.reverse()

@@ -1,7 +1,7 @@
-"""Logs the loss while the gradients are on their way, if there is time for that.
+"""Does other work while the gradients are on their way, and logs the loss if they are slow.
 
-Whether there is depends on each rank's own timing, so now and then only some of them log. With
---fixed, all do.
+Whether they are depends on each rank's own timing, so now and then only some ranks log. With
+--fixed, all do. Run it on 2 ranks.
 """
 
 import os
@@ -17,8 +17,10 @@ gradients = torch.ones(1024, device="cuda")
 loss = torch.ones(1, device="cuda")
 
 work = dist.all_reduce(gradients, async_op=True)
-has_time = not work.is_completed()
-if has_time or "--fixed" in sys.argv:
+chores = ["load a batch", "augment it", "save a sample"]
+while chores and not work.is_completed():
+    chores.pop()
+if not chores or "--fixed" in sys.argv:
     dist.all_reduce(loss)  # bug
 work.wait()
 

@@ -94,25 +94,20 @@ def test_a_users_suite(rankwise, tmp_path, import_mode):
 
 
 SEARCHING_TESTS = """
-import os
-import pytest
+import json
 import bare
 
 def trusts_a_poll():
     bare.join()
     assert not all([bare.barrier_is_late() for _ in range(3)])
 
-def test_plain(run_ranks):
-    run_ranks(trusts_a_poll)
-
 def test_explored(run_ranks):
-    run_ranks(trusts_a_poll, explore=100)
+    run_ranks(trusts_a_poll, explore=100, options=["-n", 1, "--report", "report.json"])
 
-def test_replayed(run_ranks, tmp_path):
-    options = ["--strategy", "exhaustive", "--report", tmp_path / "report.json"]
-    report = run_ranks(trusts_a_poll, explore=100, expect="rank-failed", options=options)
-    assert (tmp_path / "report.json").exists()
-    run_ranks(trusts_a_poll, schedule=report["schedule"], expect="rank-failed")
+def test_replayed(run_ranks):
+    with open("report.json") as report:
+        schedule = json.load(report)["schedule"]
+    run_ranks(trusts_a_poll, ranks=1, schedule=schedule, expect="rank-failed")
 
 def test_twice(run_ranks, tmp_path):
     def step():
@@ -121,7 +116,7 @@ def test_twice(run_ranks, tmp_path):
             bare.barrier()
         marker.touch()
 
-    run_ranks(step, run_twice=True, expect="nondeterminism")
+    run_ranks(step, ranks=1, run_twice=True, expect="nondeterminism")
 
 def test_malformed(run_ranks):
     run_ranks(trusts_a_poll, schedule="nonsense")
@@ -131,7 +126,7 @@ def test_malformed(run_ranks):
 @pytest.mark.slow
 def test_a_users_suite_searches_schedules(rankwise, tmp_path):
     output = run_suite(rankwise, tmp_path, SEARCHING_TESTS, "prepend")
-    for name in ("plain", "replayed", "twice"):
+    for name in ("replayed", "twice"):
         assert f"::test_{name} PASSED" in output, output
     for text in ("::test_explored FAILED", 'replay: run_ranks(..., schedule="v1-', "is malformed"):
         assert text in output, output

@@ -4,6 +4,7 @@ core/platform/fork_plan.hpp describes how the launcher asks for that.
 """
 
 import ast
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -26,6 +27,8 @@ _EARLY_SETTINGS = re.compile(r"""["'](PY)?(TORCH|OMP_|MKL_|OPENBLAS_|ATEN_|KMP_|
 # These import the compiler on first use, which takes as long as PyTorch itself.
 _NEEDS_COMPILER = re.compile(r"optim|Parallel|fsdp|compile|checkpoint|distributed\.tensor")
 _COMPILER = "torch._dynamo"
+# PyTorch and what it imports, but for the module that holds the program's groups.
+_SLOW_TO_UNLOAD = re.compile(r"(torch(?!\.distributed\.distributed_c10d)|numpy|sympy|mpmath)\b")
 # Any other package is taken to use PyTorch.
 _WITHOUT_TORCH = {*sys.stdlib_module_names, "numpy", "rankwise", ""}
 
@@ -112,6 +115,8 @@ def preload() -> None:
     if not modules or importlib.util.find_spec("torch") is None:
         return
     gc.disable()
+    shared: list[str] = []
+    atexit.register(_keep_to_the_end, shared)  # first, so that it runs last
     importlib.import_module("torch")
     for name in modules:
         try:
@@ -124,6 +129,14 @@ def preload() -> None:
     gc.enable()
     # Frozen objects outlive the interpreter, and extensions such as Triton then list them as leaks.
     ctypes.pythonapi.Py_AtExit(native.lib.rwpy_discard_errors)
+    shared += [name for name in sys.modules if _SLOW_TO_UNLOAD.match(name)]
+    native.lib.rwpy_skip_earlier_destructors()
+
+
+def _keep_to_the_end(names: list[str]) -> None:
+    """Python would take these modules apart, which takes longer than a short script does."""
+    modules = [sys.modules.pop(name, None) for name in names]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(modules))
 
 
 def _read_plan(descriptor: int) -> tuple[int, list[_Sibling]]:
