@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         reduce_scatter,
     )
     from rankwise._api.communicator import Communicator, open, open_all
+    from rankwise._api.records import save_records
 else:
 
     def __getattr__(name: str) -> object:
@@ -25,6 +26,7 @@ else:
         from importlib import import_module
 
         home = "communicator" if name in ("Communicator", "open", "open_all") else "calls"
+        home = "records" if name == "save_records" else home
         globals()[name] = value = getattr(import_module(f"rankwise._api.{home}"), name)
         return value
 
@@ -45,4 +47,5 @@ __all__ = [
     "open",
     "open_all",
     "reduce_scatter",
+    "save_records",
 ]

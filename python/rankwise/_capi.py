@@ -180,6 +180,7 @@ def declare_api(library: ctypes.CDLL) -> None:
     for number in ("rank", "size", "device"):
         declare(library, f"rw_comm_{number}", c_int32, handle)
     declare(library, "rw_comm_backend", c_char_p, handle)
+    declare(library, "rw_save_records", error, c_char_p)
     declare(library, "rw_submit", error, handle, packed, out)
     declare(library, "rw_batch_create", error, out)
     declare(library, "rw_batch_add", error, handle, handle, packed)

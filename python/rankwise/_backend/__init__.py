@@ -10,6 +10,7 @@ from torch.distributed import distributed_c10d as c10d
 
 from rankwise._backend import functional
 from rankwise._backend.group import RankwiseGroup
+from rankwise._backend.job import job_of_new_group, jobs
 from rankwise._backend.opening import Membership
 from rankwise._backend.work import Work
 from rankwise._patching import require, wrap
@@ -25,7 +26,11 @@ def create_group(options: Any) -> RankwiseGroup:
     name = shown_name(options.group_id, listed) if listed else "world"
     members = tuple(listed or range(options.group_size))
     timeout = options.timeout.total_seconds()
-    return RankwiseGroup(Membership(options.store, name, members, options.group_rank, timeout))
+    store, rank = options.store, options.group_rank
+    job = job_of_new_group(store, rank, len(members))
+    group = RankwiseGroup(Membership(store, name, members, rank, timeout, job))
+    jobs[group] = job
+    return group
 
 
 @functools.cache

@@ -262,7 +262,8 @@ class RankwiseGroup(Group):
         members = tuple(parent.members[rank] for rank in ranks)
         name = group_desc or shown_name(group_name, members)
         seconds = timeout.total_seconds() if timeout else parent.timeout
-        part = RankwiseGroup(Membership(store, name, members, ranks.index(parent.rank), seconds))
+        rank = ranks.index(parent.rank)
+        part = RankwiseGroup(Membership(store, name, members, rank, seconds, parent.job))
         part._set_group_name(group_name)
         part._set_group_desc(group_desc or "undefined")
         if self.bound_device_id is not None:

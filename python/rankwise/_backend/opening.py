@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from torch._C._distributed_c10d import Store
 
 from rankwise import _capi, _core, _sites
+from rankwise._backend.job import Job
 from rankwise._backend.store import StoreTable
 from rankwise._torch.work import BackendError
 
@@ -18,6 +19,7 @@ class Membership:
     members: tuple[int, ...]  # as ranks of the job
     rank: int
     timeout: float
+    job: Job
 
     def paired_with(self, peer: int) -> "Membership":
         ranks = sorted({self.rank, peer})
@@ -64,6 +66,8 @@ def _connect(
         site=_sites.here().site(),
         name=membership.name.encode(errors="replace"),
         world_ranks=(ctypes.c_int32 * len(members))(*members),
+        job_id=membership.job.id,
+        job_size=membership.job.size,
     )
     try:
         return Connection(_core.open_ranks(config, BackendError)[0], store)
