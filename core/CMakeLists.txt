@@ -16,6 +16,7 @@ add_subdirectory(kernels)
 add_subdirectory(platform)
 add_subdirectory(record)
 add_subdirectory(rendezvous)
+add_subdirectory(control)
 add_subdirectory(launch)
 
 add_library(rankwise SHARED
@@ -35,7 +36,8 @@ add_library(rankwise::rankwise ALIAS rankwise)
 rankwise_configure(rankwise)
 target_link_libraries(rankwise
   PUBLIC rankwise_headers
-  PRIVATE rankwise_analysis rankwise_kernels rankwise_platform rankwise_recorder rankwise_rendezvous)
+  PRIVATE rankwise_analysis rankwise_control rankwise_kernels rankwise_platform rankwise_recorder
+          rankwise_rendezvous)
 target_link_options(rankwise PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 # It leaves threads and handlers behind, so it must stay loaded.
 target_link_options(rankwise PRIVATE "LINKER:-z,nodelete")

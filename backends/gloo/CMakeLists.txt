@@ -5,7 +5,7 @@ if(NOT Gloo_FOUND)
 endif()
 
 rankwise_plugin(gloo
-  SOURCES collectives.cpp connect.cpp flight.cpp group.cpp mesh.cpp network.cpp plugin.cpp
+  SOURCES collectives.cpp connect.cpp flight.cpp group.cpp mesh.cpp network.cpp opening.cpp plugin.cpp
           watched_context.cpp
   LINKS gloo Threads::Threads)
 target_compile_definitions(rankwise-gloo PRIVATE "GLOO_PACKAGE_VERSION=\"${Gloo_VERSION}\"")

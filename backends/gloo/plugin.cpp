@@ -7,7 +7,7 @@
 #include "collectives.hpp"
 #include "error.hpp"
 #include "group.hpp"
-#include "quiet_thread.hpp"
+#include "opening.hpp"
 
 namespace rw::gloo_backend {
 namespace {
@@ -33,19 +33,12 @@ rw_error* init(const rw_services* given) {
 }
 
 rw_error* open(const rw_group_info* info, rw_group** group) {
-  rw_error* error = nullptr;
   try {
-    quiet_thread([&] {
-      try {
-        *group = reinterpret_cast<rw_group*>(new Group(*info));
-      } catch (...) {
-        error = current_error();
-      }
-    }).join();
+    *group = reinterpret_cast<rw_group*>(open_group(*info).release());
+    return nullptr;
   } catch (...) {
-    error = current_error();
+    return current_error();
   }
-  return error;
 }
 
 void close(rw_group* group) { delete &group_of(group); }

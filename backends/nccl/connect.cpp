@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 
 #include "library.hpp"
 #include "patience.hpp"
@@ -9,11 +10,15 @@
 namespace rw::nccl_backend {
 namespace {
 
+Error taken(rw_error* error) {
+  const std::unique_ptr<rw_error, void (*)(rw_error*)> owner(error, services->free_error);
+  return {services->error_status(error), services->error_message(error)};
+}
+
 // Takes a store's error. False if it says that the key was not set in time.
 bool was_there(rw_error* error) {
   if (error == nullptr) return true;
-  const Error failure(services->error_status(error), services->error_message(error));
-  services->free_error(error);
+  const Error failure = taken(error);
   if (failure.status != RW_ERROR_TIMEOUT) throw Error(failure);
   return false;
 }
@@ -77,6 +82,7 @@ void connect(const rw_group_info& info, ncclComm_t& comm) {
   do {
     check(ncclCommGetAsyncError(comm, &state), "connecting");
     check(state, "connecting");
+    if (rw_error* given_up = services->opening_error(info.owner)) throw taken(given_up);
   } while (state == ncclInProgress && patience.rest());
   if (state == ncclInProgress) throw timed_out(info);
 }

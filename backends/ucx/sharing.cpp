@@ -23,6 +23,11 @@ std::vector<std::string> Group::share(Lock& lock, const std::string& own,
   }
   while (traffic_.notes_in_flight() > 0) {
     if (traffic_.ended()) throw traffic_.error();
+    if (rw_error* given_up = services->opening_error(owner_)) {
+      const std::unique_ptr<rw_error, void (*)(rw_error*)> owner(given_up, services->free_error);
+      traffic_.end({.how = Exit::aborted, .rank = mesh_.peer(mesh_.rank()).world_rank});
+      throw Error(services->error_status(given_up), services->error_message(given_up));
+    }
     if (Clock::now() > deadline) {
       traffic_.end({.how = Exit::aborted, .rank = mesh_.peer(mesh_.rank()).world_rank});
       throw Error(RW_ERROR_TIMEOUT,

@@ -3,6 +3,8 @@
 #include <cstdio>
 #include <future>
 
+#include "control/group_store.hpp"
+#include "control/session.hpp"
 #include "dispatch/lanes.hpp"
 #include "dispatch/operation.hpp"
 #include "dispatch/progress.hpp"
@@ -17,6 +19,10 @@ Comm::Comm(Seat seat)
       seat_(std::move(seat)),
       transport_(backend_) {
   join_record(log_, seat_);
+  if (control::Session* peers = job().peers.get()) {
+    transport_.explain_with(
+        [this, peers](const Failure& seen) { return peers->explain(*this, seen); });
+  }
   if (backend_.direct()) return;
   lanes_ = std::make_unique<Lanes>(*this);
   transport_.observe(*lanes_);
@@ -33,6 +39,7 @@ std::vector<Comm::Handle> Comm::open(std::vector<Seat> seats) {
     auto comm = std::make_shared<Comm>(std::move(seat));
     comm->self_ = comm;
     handles.emplace_back(comm.get());
+    if (comm->job().peers) comm->job().peers->enrol(comm);
   }
   std::vector<std::future<void>> connecting;  // destroyed, and so joined, before the handles
   for (const Handle& handle : handles) {
@@ -48,13 +55,28 @@ std::vector<Comm::Handle> Comm::open(std::vector<Seat> seats) {
 
 void Comm::connect() {
   const record::Ticket opening = log_ ? log_.opening(seat_.site) : record::Ticket{};
-  try {
-    connect_plugin();
-  } catch (const Failure& failure) {
-    if (log_) log_.fail(opening, failure);
-    throw;
+  if (const ErrorPtr error{guarded([this] { connect_plugin(); })}) {
+    const Failure cause = cause_of_failed_opening(*error);
+    if (log_) log_.fail(opening, cause);
+    throw Failure(cause);
   }
+  if (job().peers) job().peers->opened(*this);
   opening.succeed();
+}
+
+Failure Comm::cause_of_failed_opening(const Failure& seen) const {
+  if (const ErrorPtr known{guarded([this] { throw_if_opening_is_futile(); })}) return *known;
+  return job().peers ? job().peers->explain_opening(*this, seen) : seen;
+}
+
+// A world meets at the job's store. Its descendants do not, as the store's host may have died.
+std::shared_ptr<Store> Comm::meeting_place() {
+  // A member that dies now never writes its keys.
+  const auto check = [this] { throw_if_opening_is_futile(); };
+  if (const std::shared_ptr<Store> store = std::move(seat_.store)) {
+    return with_watch(with_prefix(store, fmt::format("group/{:x}/", group().id)), check);
+  }
+  return job().peers ? control::group_store(*job().peers, group(), check) : nullptr;
 }
 
 void Comm::connect_plugin() {
@@ -68,11 +90,7 @@ void Comm::connect_plugin() {
   info.world_ranks = group().world_ranks.empty() ? nullptr : group().world_ranks.data();
   if (seat_.parent != nullptr) info.parent = seat_.parent->group();
   info.owner = this;
-  if (seat_.store) {
-    auto store = with_prefix(seat_.store, fmt::format("group/{:x}/", info.id));
-    // A member that dies now never writes its keys, and only the parent hears of the death.
-    if (seat_.parent != nullptr)
-      store = with_watch(store, [this] { throw_if_opening_is_futile(); });
+  if (std::shared_ptr<Store> store = meeting_place()) {
     plugin_store_ = rankwise::detail::c_store(std::move(store));
     info.store = &plugin_store_;
   }
@@ -81,12 +99,7 @@ void Comm::connect_plugin() {
   info.connect_timeout_ns = job().connect_timeout.count();
   info.timeout_ns = job().timeout.count();
   info.site = seat_.site;
-  try {
-    transport_.open(info);
-  } catch (const Failure&) {
-    throw_if_opening_is_futile();
-    throw;
-  }
+  transport_.open(info);
   seat_.parent = nullptr;
   seat_.outlives_parent = false;
   const bool maps =
@@ -105,6 +118,7 @@ void Comm::close() {
   const std::shared_ptr<Comm> last_use = std::move(self_);
   if (log_ && transport_.failed()) log_.fail({}, transport_.failure());
   if (log_) log_.closed();
+  if (job().peers) job().peers->withdraw(*this);
   if (lanes_ || backend_.table.progress != nullptr) stop_polling(*this);
   {
     const Transport::Section section(transport_);

@@ -23,6 +23,10 @@ class Store;
 
 namespace rw {
 
+namespace control {
+class Session;
+}
+
 class Lanes;
 class Neighbourhood;
 class Operation;
@@ -37,12 +41,13 @@ struct Job {
   bool checks = true;
   bool compose_all = false;
   bool reproducible = false;
+  std::shared_ptr<control::Session> peers;  // null if the plugin joined by itself
 };
 
 /// One rank's place in a group that is about to be opened.
 struct Seat {
   std::shared_ptr<const Job> job;
-  std::shared_ptr<rankwise::Store> store;  // the job's; null if the plugin joined by itself
+  std::shared_ptr<rankwise::Store> store;  // the job's, until a world is connected
   GroupIdentity group;
   int rank = 0;
   int device = 0;
@@ -126,6 +131,8 @@ class Comm final : public rw_comm,
  private:
   void connect();
   void connect_plugin();
+  [[nodiscard]] Failure cause_of_failed_opening(const Failure& seen) const;
+  [[nodiscard]] std::shared_ptr<rankwise::Store> meeting_place();
   void close();
 
   // What every call uses comes first, so that it takes few cache lines.

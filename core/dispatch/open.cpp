@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "control/session.hpp"
 #include "dispatch/recording.hpp"
 #include "dispatch/validate.hpp"
 #include "dispatch/work.hpp"
@@ -83,6 +84,11 @@ GroupIdentity identify_world(const rw_config& config, const Membership& membersh
         config.process_count, world.size);
   }
   world.world_ranks.assign(config.world_ranks, config.world_ranks + world.size);
+  std::vector<std::int32_t> sorted = world.world_ranks;
+  std::ranges::sort(sorted);
+  if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
+    invalid("`world_ranks` lists rank {} twice; give each process its own", *twice);
+  }
   return world;
 }
 
@@ -199,6 +205,12 @@ std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<St
 
   std::vector<Seat> seats;
   const GroupIdentity world = identify_world(config, membership);
+  if (!plugin_joins) {
+    job->peers =
+        control::Session::join({request.place.index, request.place.count, membership.first_rank,
+                                world.size, world.world_ranks, job->timeout, job->connect_timeout},
+                               membership);
+  }
   for (const int device : devices) {
     const int rank = membership.first_rank + static_cast<int>(seats.size());
     seats.push_back({job, membership.store, world, rank, device, nullptr, config.site});

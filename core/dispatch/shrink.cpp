@@ -1,7 +1,9 @@
 #include "dispatch/shrink.hpp"
 
 #include <algorithm>
+#include <future>
 
+#include "control/session.hpp"
 #include "dispatch/validate.hpp"
 #include "support/hash.hpp"
 
@@ -63,17 +65,54 @@ std::vector<Comm::Handle> shrink_through_plugin(std::span<Comm* const> comms, rw
   return Comm::open(std::move(seats));
 }
 
+// Each round decides who is left, and the next that all of them opened their group. So every
+// survivor returns the same one, however many die on the way.
+Comm::Handle shrink_over_links(const Comm& old, rw_site site) {
+  constexpr int attempts_with_same_members = 2;
+  Comm::Handle candidate;
+  Failure trouble(RW_ERROR_SETUP,
+                  "another survivor could not open the shrunk group; see its output");
+  std::vector<int> survivors;
+  for (int attempt = 0, repeats = 0;; ++attempt) {
+    const control::Decision decision = old.job().peers->agree(old, candidate != nullptr);
+    if (decision.works) return candidate;
+    if (candidate) candidate->abort();
+    candidate.reset();
+    repeats = std::exchange(survivors, decision.survivors) == decision.survivors ? repeats + 1 : 0;
+    if (repeats == attempts_with_same_members) throw Failure(trouble);
+    try {
+      std::vector<Seat> seats;
+      seats.push_back(seat_among(old, survivors, attempt, site));
+      candidate = std::move(Comm::open(std::move(seats)).front());
+    } catch (const Failure& failure) {
+      trouble = failure;
+    }
+  }
+}
+
+std::vector<Comm::Handle> shrink_over_links(std::span<Comm* const> comms, rw_site site) {
+  std::vector<std::future<Comm::Handle>> shrinking;
+  for (const Comm* comm : comms) {
+    shrinking.push_back(std::async(comms.size() > 1 ? std::launch::async : std::launch::deferred,
+                                   [comm, site] { return shrink_over_links(*comm, site); }));
+  }
+  std::vector<Comm::Handle> shrunk;
+  for (std::future<Comm::Handle>& one : shrinking) shrunk.push_back(one.get());
+  return shrunk;
+}
+
 }  // namespace
 
 std::vector<Comm::Handle> shrink(std::span<Comm* const> comms, rw_site site) {
   require_shrinkable(comms);
   const Backend& backend = comms[0]->backend();
-  if (backend.table.survivors == nullptr) {
+  const bool has_links = comms[0]->job().peers != nullptr;
+  if (!has_links && backend.table.survivors == nullptr) {
     fail(RW_ERROR_UNSUPPORTED, "the {} plugin cannot say who survives, so it cannot shrink",
          backend.name);
   }
   for (Comm* comm : comms) comm->begin_shrinking();
-  return shrink_through_plugin(comms, site);
+  return has_links ? shrink_over_links(comms, site) : shrink_through_plugin(comms, site);
 }
 
 }  // namespace rw

@@ -59,6 +59,7 @@ void Transport::fail(const Failure& cause) {
   const Section section(*this);
   if (failed()) return;
   failure_ = observer_ != nullptr ? observer_->root_cause(cause) : cause;
+  if (explain_) failure_ = explain_(*failure_);
   failed_.store(true, std::memory_order_release);
   must_stop_ = true;
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <coroutine>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -60,6 +61,12 @@ class Transport {
 
   void observe(Observer& observer) { observer_ = &observer; }
 
+  /// Before `open`: what turns the first failure into the one that is recorded. It may wait
+  /// briefly.
+  void explain_with(std::function<Failure(const Failure&)> explain) {
+    explain_ = std::move(explain);
+  }
+
   void open(const rw_group_info& info);
 
   /// The first in a section, and the second once it has ended.
@@ -112,6 +119,7 @@ class Transport {
   std::vector<std::coroutine_handle<>> ready_;
   FramePool frames_;
   std::optional<Failure> failure_;
+  std::function<Failure(const Failure&)> explain_;
   bool open_ = false;
   bool must_stop_ = false;
 };

@@ -23,6 +23,7 @@ const char* missing_entry(const rw_plugin& table) {
   if (table.submit == nullptr) return "submit";
   if (table.progress == nullptr && table.abort == nullptr) return "progress";
   if ((table.flags & RW_PLUGIN_DIRECT) != 0 && table.abort == nullptr) return "abort";
+  if (table.map_peers != nullptr && table.abort == nullptr) return "abort";
   if (table.begin_batch != nullptr && table.end_batch == nullptr) return "end_batch";
   if (table.end_batch != nullptr && table.begin_batch == nullptr) return "begin_batch";
   if (table.allocate != nullptr && table.deallocate == nullptr) return "deallocate";
