@@ -2,7 +2,7 @@ add_custom_target(examples)
 
 foreach(example
     broadcast_into_empty cross_correlation global_loss multi_device ragged_gather send_ring
-    uninitialized_accumulator)
+    survive_a_crash uninitialized_accumulator)
   add_executable(${example} ${example}.cpp)
   rankwise_configure(${example})
   target_link_libraries(${example} PRIVATE rankwise rankwise_headers)

@@ -173,10 +173,13 @@ def declare_api(library: ctypes.CDLL) -> None:
     declare(library, "rw_error_status", c_int32, error)
     declare(library, "rw_error_message", c_char_p, error)
     declare(library, "rw_error_finding_json", c_char_p, error)
+    declare(library, "rw_error_lost_ranks", POINTER(c_int32), error, POINTER(c_size_t))
     declare(library, "rw_error_free", None, error)
     declare(library, "rw_open", error, POINTER(Config), out, c_size_t, POINTER(c_size_t))
     declare(library, "rw_comm_close", None, handle)
     declare(library, "rw_comm_abort", None, handle)
+    declare(library, "rw_comm_shrink", error, out, c_size_t, out, Site)
+    declare(library, "rw_comm_world_rank", c_int32, handle, c_int32)
     for number in ("rank", "size", "device"):
         declare(library, f"rw_comm_{number}", c_int32, handle)
     declare(library, "rw_comm_backend", c_char_p, handle)

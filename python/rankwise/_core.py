@@ -37,6 +37,9 @@ def take_error(error: int, fatal: type[Error] = Error) -> Error:
 
         exception.finding = json.loads(finding.decode(errors="replace"))
         _use_python_help(exception, exception.finding)
+    count = ctypes.c_size_t()
+    lost = lib.rw_error_lost_ranks(error, count)
+    exception.lost_ranks = [lost[index] for index in range(count.value)]
     lib.rw_error_free(error)
     return exception
 

@@ -16,6 +16,8 @@ class Error(RuntimeError):
         super().__init__(message)
         #: The diagnosis, if there is one, as a simulator's JSON report would list it.
         self.finding = finding
+        #: The ranks of the job whose death is known to have led to this.
+        self.lost_ranks: list[int] = []
 
 
 class UsageError(Error, ValueError):

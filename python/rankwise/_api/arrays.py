@@ -46,7 +46,7 @@ class ArrayMedium(Medium):
         self.rank, self.size = group.rank, group.size
 
     def job_rank(self, rank: int) -> int:
-        return rank
+        return self._group.world_rank(rank)
 
     # ---- Arrays ----
 

@@ -50,6 +50,30 @@ class Communicator:
         finally:
             self._calling.release()
 
+    def world_rank(self, rank: int) -> int:
+        """The rank that a member had when the job was opened, by which errors name it."""
+        if not 0 <= rank < self.size:
+            raise UsageError(f"there is no rank {rank} in a group of {self.size}")
+        world_rank: int = lib.rw_comm_world_rank(self._open_handle(), rank)
+        return world_rank
+
+    def shrink(self) -> Communicator:
+        """Closes this communicator, and gives one of the ranks that call this too, in their order.
+
+        It blocks until each other rank has called it, died, closed its communicator or let the
+        timeout pass. It raises `Error` on a rank that the others have gone on without.
+        """
+        with self._calling:
+            if _IS_SIMULATED:
+                from rankwise._sim import link
+
+                link.before_blocking()
+            old, new = ctypes.c_void_p(self._open_handle()), ctypes.c_void_p()
+            _core.check(lib.rw_comm_shrink(old, 1, new, _sites.here().site()))
+            self.close()
+        assert new.value is not None
+        return Communicator(new.value, self._timeout)
+
     def __enter__(self) -> Communicator:
         return self
 
