@@ -98,9 +98,7 @@ TEST_CASE("timeouts, aborts and closing end pending work") {
   for (FailingJob& each : jobs) check_passed(each.command.finish(), 2);
 }
 
-// Between real GPUs of one host NCCL does not notice a death, and only the timeout ends the wait.
-TEST_CASE("a killed peer fails the survivor (skipped with several real GPUs)" *
-          doctest::skip(real_gpus() > 1)) {
+TEST_CASE("a killed peer fails the survivor") {
   const Words hiding_the_death{"/bin/sh", "-c", R"("$0" "$@" || [ "$RANK" = 1 ])"};
   check_passed(FailingJob("a killed peer*", hiding_the_death).command.finish(), 1);
 }

@@ -122,9 +122,9 @@ TEST_CASE("a killed peer is an asynchronous error") {
     std::this_thread::sleep_for(300ms);
     kill(getpid(), SIGKILL);
   }
-  expect_error(Status::peer_lost, {"NCCL failed", "remote process"},
+  expect_error(Status::peer_lost, {"lost the connection to rank 1"},
                [&] { comm.all_reduce(data).wait(); });
-  expect_error(Status::peer_lost, {"NCCL failed"}, [&] { comm.barrier().wait(); });
+  expect_error(Status::peer_lost, {"rank 1"}, [&] { comm.barrier().wait(); });
 }
 
 TEST_SUITE_END();

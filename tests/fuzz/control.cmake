@@ -1,0 +1,1 @@
+rankwise_fuzz(control LINKS rankwise_control_protocol)
