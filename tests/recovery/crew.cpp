@@ -69,7 +69,7 @@ std::vector<std::string> Crew::lines(int rank, const std::string& word) const {
 void Crew::await(int rank, const std::string& word) const {
   const rw::Deadline deadline(patience);
   for (rw::Backoff backoff; lines(rank, word).empty(); backoff.pause(deadline)) {
-    if (!deadline.passed()) continue;
+    if (!deadline.passed() && lines(rank, "ended").empty()) continue;
     throw std::runtime_error("rank " + std::to_string(rank) + " never wrote " + word + story());
   }
 }
