@@ -16,6 +16,11 @@ foreach(name dispatch_cost recorder_cost)
   add_dependencies(benchmarks ${name})
 endforeach()
 
+add_executable(write_records write_records.cpp)
+rankwise_configure(write_records)
+target_link_libraries(write_records PRIVATE rankwise_record)
+add_dependencies(benchmarks write_records)
+
 find_path(RANKWISE_SMPI_INCLUDE_DIR smpi/mpi.h)
 find_library(RANKWISE_SIMGRID_LIBRARY simgrid)
 if(RANKWISE_SMPI_INCLUDE_DIR AND RANKWISE_SIMGRID_LIBRARY)

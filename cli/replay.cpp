@@ -1,11 +1,13 @@
 #include "replay/replay.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <filesystem>
 
 #include "arguments.hpp"
 #include "commands.hpp"
 #include "picture/sources.hpp"
+#include "process/python_help.hpp"
 #include "reporting.hpp"
 #include "support/text.hpp"
 
@@ -54,8 +56,14 @@ int diagnose(const ReplayArguments& arguments) {
   check_report_files(arguments.files, arguments.folder);
   replay::Recording recording = replay::read_recording(arguments.folder, job);
   spare_inputs(arguments.files, recording.files);
+  const bool is_from_pytorch = recording.is_from_pytorch;
 
   rankwise::sim::Report report = replay::replay(std::move(recording), options);
+  const auto is_in_python = [](const Finding::Call& call) { return call.file.ends_with(".py"); };
+  for (Finding& finding : report.findings) {
+    if (is_from_pytorch || std::ranges::any_of(finding.calls, is_in_python))
+      sim::use_python_help(finding);
+  }
   picture::quote_sources(report);
   report.replay = replay_command(arguments);
   return publish(report, arguments.files);

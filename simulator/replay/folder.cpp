@@ -52,9 +52,6 @@ Recording read_records(const std::string& path, std::optional<std::uint64_t> job
     recording.notes.push_back(
         fmt::format("--job chooses one; the latest first: {:016x}", fmt::join(latest, ", ")));
   }
-  if (!is_complete && recording.problems.empty()) {
-    recording.problems.emplace_back("some ranks have no usable record");
-  }
   return recording;
 }
 

@@ -75,6 +75,7 @@ struct RecordedGroup {
 
 struct Recording {
   int size = 0;
+  bool is_from_pytorch = false;
   std::vector<RecordedGroup> groups;
   std::vector<Trace> traces;  // by ascending rank; ranks with no usable record have none
 

@@ -233,7 +233,9 @@ class Standstill {
 
     sim::Report report = engine_.finish(may_run());
     if (report.verdict != Verdict::bug) {
-      if (!doubts.empty() || !recording_.problems.empty()) report.verdict = Verdict::inconclusive;
+      const bool is_complete = recording_.problems.empty() && recording_.size > 0 &&
+                               std::ssize(recording_.traces) == recording_.size;
+      if (!doubts.empty() || !is_complete) report.verdict = Verdict::inconclusive;
       report.findings.insert(report.findings.end(), late.begin(), late.end());
       report.notes.insert(report.notes.end(), doubts.begin(), doubts.end());
     }

@@ -42,8 +42,10 @@ class JobBuilder {
   }
 
   Recording build() {
+    recording_.is_from_pytorch = true;
     pool_ = &recording_.pools.emplace_back();
     for (const auto& [rank, dump] : dumps_) add_trace(rank, dump);
+    seat_silent_peers();
     settle_stragglers();
     add_words();
     for (auto& [rank, dump] : dumps_) recording_.pools.push_back(std::move(dump.calls));
@@ -145,6 +147,11 @@ class JobBuilder {
       trace.steps.push_back(step);
     }
     if (knows_block && !block.batches.empty()) trace.blocks.push_back(std::move(block));
+    if (knows_block) {
+      accounted_for_[rank] = recording_.traces.size() - 1;
+    } else {
+      trace.has_every_seat = false;
+    }
     doubt_unlisted(dump, shared, trace);
   }
 
@@ -187,6 +194,21 @@ class JobBuilder {
     if (higher != lower) pair.identity = {0, pair.identity.name, 2, {lower, higher}};
     groups.push_back(std::move(pair));
     return known->second;
+  }
+
+  // Whatever such a rank has left out is over, or is queued behind the call that holds it up.
+  void seat_silent_peers() {
+    for (const auto& [key, pair] : pairs_) {
+      const GroupIdentity& identity = recording_.groups[pair].identity;
+      for (int rank = 0; rank < identity.size; ++rank) {
+        const auto found = accounted_for_.find(identity.world_rank(rank));
+        if (found == accounted_for_.end()) continue;
+        Trace& trace = recording_.traces[found->second];
+        if (!trace.has_every_seat && std::ranges::count(trace.seats, pair, &Seat::group) == 0) {
+          trace.seats.push_back({pair, rank});
+        }
+      }
+    }
   }
 
   // If a group's only call failed, a member that skipped it has left no trace.
@@ -268,6 +290,7 @@ class JobBuilder {
   std::map<std::tuple<std::string, std::string, std::vector<std::int32_t>>, std::size_t> indices_;
   std::unordered_map<const ProcessGroup*, std::size_t> index_of_;
   std::map<std::tuple<std::size_t, int, int>, std::size_t> pairs_;
+  std::map<int, std::size_t> accounted_for_;  // the traces of ranks that are idle or known to wait
   std::set<std::size_t> doubted_;
   bool is_size_given_ = false;
   bool are_whole_ = true;

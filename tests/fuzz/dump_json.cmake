@@ -1,0 +1,1 @@
+rankwise_fuzz(dump_json LINKS rankwise_replay)

@@ -1,0 +1,1 @@
+rankwise_fuzz(dump_pickle LINKS rankwise_replay)

@@ -1,0 +1,1 @@
+rankwise_fuzz(replay LINKS rankwise_replay)
