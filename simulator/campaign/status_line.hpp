@@ -33,7 +33,7 @@ class StatusLine {
   bool is_live_ = is_on_terminal();
   Clock::time_point started_ = Clock::now();
   std::chrono::seconds next_line_{10};
-  std::string state_;
+  std::string state_ = "starting";
   std::string drawn_;
 
   static bool is_on_terminal();
