@@ -6,6 +6,7 @@ cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.."
 
 export RANKWISE_ARM64_ROOT=${XDG_CACHE_HOME:-$HOME/.cache}/rankwise/arm64
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+export LD_LIBRARY_PATH=$RANKWISE_ARM64_ROOT/usr/lib/aarch64-linux-gnu
 tests=(core kernels simulator)
 
 # Unpacked rather than installed, so that the machine gains no second architecture.
@@ -51,5 +52,5 @@ if ! "${in_namespace[@]}" 2>/dev/null; then
 fi
 fetch_libraries
 cmake --preset arm64 >/dev/null
-cmake --build --preset arm64 --target "${tests[@]/%/_test}"
+cmake --build --preset arm64 --target rankwise_product "${tests[@]/%/_test}"
 "${in_namespace[@]}" ctest --preset arm64 -R "^($(IFS='|' && echo "${tests[*]}"))\$" "$@"
