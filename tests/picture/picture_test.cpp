@@ -160,7 +160,7 @@ TEST_CASE("the trace has a slice a call, none overlapping in a row, and a flow a
     end = event["ts"].get<std::int64_t>() + event["dur"].get<std::int64_t>();
   }
   for (const char* name : {"X send", "X recv", "s message", "f message"}) CHECK(counts[name] == 6);
-  for (const char* name : {"X all_reduce", "M process_name"}) CHECK(counts[name] == 4);
+  for (const char* name : {"X all_reduce", "M thread_name"}) CHECK(counts[name] == 4);
 }
 
 TEST_CASE("users' text stays text in every output") {
