@@ -60,6 +60,13 @@ def test_the_readme_shows_the_real_report(simulate, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_pictured_example_deadlocks_until_it_is_fixed(simulate):
+    script = ROOT / "examples/pytorch/pipeline.py"
+    simulate(script, ranks=4).assert_finds("deadlock", marker="dist.recv")
+    simulate(script, "--fixed", ranks=4).assert_clean()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("page", FINDING_PAGES, ids=lambda page: page.stem)
 def test_the_example_on_a_findings_page_gives_that_finding(simulate, page):
     example = re.search(r"```python\n(.*?)```", page.read_text(), re.DOTALL).group(1)
