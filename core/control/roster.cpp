@@ -68,8 +68,11 @@ void Roster::withdraw(const Member& member, bool exited, bool has_shrunk) {
   if (!has(member)) return;
   const std::uint64_t id = member.group().id;
   Group& group = groups_.at(id);
-  overlay_.send_to_all(Closed{id, member.rank(), member.collectives_issued(), exited, has_shrunk,
-                              recent_losses(group)});
+  // A process that has told of its own death stays dead, whatever its exit handlers close.
+  if (!overlay_.fates().of(overlay_.terms().process).is_final()) {
+    overlay_.send_to_all(Closed{id, member.rank(), member.collectives_issued(), exited, has_shrunk,
+                                recent_losses(group)});
+  }
   std::erase_if(group.locals, [&](const Local& local) { return local.member.get() == &member; });
   if (group.locals.empty()) groups_.erase(id);
 }
