@@ -1,11 +1,15 @@
 #include "rendezvous/pmix.hpp"
 
+#include <dlfcn.h>
+#include <unistd.h>
+
 #include <array>
 #include <cstdint>
 #include <cstdlib>
 
 #include "platform/shared_library.hpp"
 #include "support/failure.hpp"
+#include "support/text.hpp"
 
 namespace rw {
 namespace {
@@ -32,15 +36,21 @@ Function* entry(void* library, const char* name) {
 }
 
 std::string ask() {
-  void* library = open_shared_library("libpmix.so.2");
+  void* library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr) throw Failure(RW_ERROR_SETUP, printable(or_empty(dlerror())));
   auto* init = entry<int(Process*, void*, std::size_t)>(library, "PMIx_Init");
   auto* get = entry<int(Process*, const char*, void*, std::size_t, Value**)>(library, "PMIx_Get");
-  auto* finalize = entry<int(void*, std::size_t)>(library, "PMIx_Finalize");
+  static auto* const finalize = entry<int(void*, std::size_t)>(library, "PMIx_Finalize");
 
   Process process{};
   if (const int status = init(&process, nullptr, 0); status != 0) {
     fail(RW_ERROR_SETUP, "PMIx_Init gave {}", status);
   }
+  // Not sooner, since an MPI in this process could then not start it again. It counts its users.
+  static const pid_t owner = getpid();
+  std::atexit([] {
+    if (getpid() == owner) finalize(nullptr, 0);
+  });
   process.rank = 0;
   Value* value = nullptr;
   const int status = get(&process, host_key.data(), nullptr, 0, &value);
@@ -50,8 +60,6 @@ std::string ask() {
     std::free(value->text);
   }
   if (status == 0) std::free(value);
-  // The library counts its users, so an MPI in this process is not disturbed.
-  finalize(nullptr, 0);
   if (host.empty()) fail(RW_ERROR_SETUP, "PMIx_Get gave {}", status);
   return host;
 }

@@ -70,24 +70,52 @@ def test_two_runs_of_mpirun_at_once_keep_apart(start, scripted, tmp_path_factory
         assert_sums(job.finish(), ranks)
 
 
-@needs("mpirun.openmpi")
-def test_mpirun_on_hosts_other_than_its_own(cluster, scripted):
+@pytest.fixture
+def mpirun(cluster):
+    """Runs 2, 1 and 1 processes on the hosts, from the switch, which can enter them all."""
     remote_shell = cluster.folder / "remote"
     entries = [f"{host}) exec {shlex.join(cluster.entry(host))}" for host in cluster.hosts]
     cases = "".join(f'{entry} sh -c "$*";;\n' for entry in entries)
     remote_shell.write_text(f"#!/bin/sh\nhost=$1; shift\ncase $host in\n{cases}esac\n")
     remote_shell.chmod(0o700)
-    # mpirun itself runs on the switch, from where it can enter the hosts.
     cluster.run("switch", "sh", "-ec", "ip link set lo up; ip address add 10.7.0.9/24 dev switch")
-    output = cluster.run(
-        *("switch", *MPIRUN, "--host", "node08:2,node07,node09", "-n", 4, scripted, *TWICE),
+    return lambda *words, **env: cluster.run(
+        *("switch", *MPIRUN, "--host", "node08:2,node07,node09", "-n", 4, *words),
         OMPI_MCA_plm_rsh_agent=remote_shell,
         OMPI_MCA_plm_rsh_no_tree_spawn=1,
         OMPI_MCA_oob_tcp_if_include="10.7.0.0/24",
         OMPI_MCA_if_base_do_not_resolve=1,
         TMPDIR=cluster.folder,
+        **env,
     )
-    assert_sums(output, 4)
+
+
+@needs("mpirun.openmpi")
+def test_mpirun_on_hosts_other_than_its_own(mpirun, scripted):
+    assert_sums(mpirun(scripted, *TWICE), 4)
+
+
+@pytest.mark.slow
+@needs("mpirun.openmpi")
+@pytest.mark.parametrize("steps", ["init(); join()", "join(); init()"])
+def test_a_program_may_also_use_mpi(mpirun, rankwise, steps):
+    program = f"""if True:
+        import ctypes, rankwise
+        mpi = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
+        def init(): assert mpi.MPI_Init(None, None) == 0
+        def join(): print(f"a job of {{rankwise.open().size}}")
+        {steps}
+        assert mpi.MPI_Barrier(mpi.ompi_mpi_comm_world) == 0
+        assert mpi.MPI_Finalize() == 0
+    """
+    output = mpirun(
+        *(sys.executable, "-c", program),
+        PYTHONPATH=rankwise.parents[1] / "lib/rankwise/python",
+        OMPI_MCA_btl_tcp_if_include="job0",
+        OMPI_MCA_btl="self,tcp",
+        OMPI_MCA_pml="ob1",
+    )
+    assert output.count("a job of 4") == 4
 
 
 @pytest.fixture
@@ -111,6 +139,10 @@ def slurm(cluster):
         "PartitionName=all Nodes=ALL Default=YES",
     ]
     (folder / "slurm.conf").write_text("\n".join(settings) + "\n")
+    # The hosts show no cgroups, and this plugin does not look for any until they are used.
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    for host in cluster.hosts:
+        (folder / host).mkdir()
     env = {"SLURM_CONF": folder / "slurm.conf"}
     files = [f"--{name}-file={folder}/{name}" for name in ("key", "pid", "seed")]
     first = cluster.hosts[0]
@@ -120,7 +152,8 @@ def slurm(cluster):
     daemons += [cluster.start(host, "slurmd", "-D", **env) for host in cluster.hosts]
     deadline = time.monotonic() + 120
     while cluster.run(first, "sinfo", "--noheader", "--format=%t %D", **env) != "idle 3\n":
-        assert time.monotonic() < deadline, "\n".join(daemon.output for daemon in daemons)
+        are_running = all(daemon.process.poll() is None for daemon in daemons)
+        assert are_running and time.monotonic() < deadline, "\n".join(daemon.output for daemon in daemons)
         time.sleep(0.2)
     return lambda *words: cluster.run(first, *words, **env)
 
