@@ -55,8 +55,13 @@ std::string summary_of(const Report& report) {
   text += describe_faults(report);
   text += describe_search(report);
   for (const std::string& note : report.notes) text += "note: " + rw::printable(note) + '\n';
-  if (!report.repeatable)
-    text += "note: the clock cut a wait short, so another run may report otherwise\n";
+  if (!report.repeatable) {
+    text +=
+        report.schedules == 0
+            ? "note: the clock cut a wait short, so another run may report otherwise\n"
+            : "note: a run depended on more than its schedule, such as on the clock, so another "
+              "search may report otherwise\n";
+  }
   if (report.verdict != Verdict::clean && !report.replay.empty())
     text += "replay: " + rw::printable(report.replay) + '\n';
   return text;

@@ -113,7 +113,7 @@ rw_error* rw_work_wait_any(rw_work* const* works, size_t count, size_t* index, r
   return guarded([&] {
     require(index, "place for the index") = count;
     if (count > 0) require(works, "list of works");
-    std::vector<Work*> all;
+    SmallVector<Work*, 8> all;
     for (rw_work* work : std::span(works, count)) all.push_back(static_cast<Work*>(work));
     *index = Work::await_any(all, std::nullopt, site).value();
     all[*index]->conclude();

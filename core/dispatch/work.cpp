@@ -32,7 +32,7 @@ void wait_in_plugin(const Backend& backend, std::span<Work* const> works,
     const std::uint64_t batch = works[0]->batch();
     return check(backend.table.wait(&batch, 1, timeout_ns, site));
   }
-  std::vector<std::uint64_t> batches;
+  SmallVector<std::uint64_t, 8> batches;
   for (const Work* work : works) {
     if (work != nullptr) batches.push_back(work->batch());
   }

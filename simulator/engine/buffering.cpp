@@ -28,7 +28,7 @@ bool only_sends(const Op& op) {
 
 // Gloo broadcasts down a binomial tree, and its root waits for its own children only.
 bool children_have_started(const Op& root) {
-  const std::vector<OpPtr>& ops = root.meeting->ops;
+  const std::span<const OpPtr> ops = root.meeting->ops;
   for (std::size_t step = 1; step < ops.size(); step *= 2) {
     const OpPtr& child = ops[(static_cast<std::size_t>(root.member.rank) + step) % ops.size()];
     if (!child || !child->started) return false;

@@ -42,7 +42,8 @@ bool Chooser::admits(const Op& op) {
 }
 
 Choice Chooser::choice_about(const Op& op, Kind kind, Time time, std::uint64_t detail) const {
-  const std::uint64_t id = hash_of(op.identity() + job_, op.call.kind + detail, kind);
+  const std::uint64_t about = job_ << 16 | op.call.kind << 8 | static_cast<std::uint64_t>(kind);
+  const std::uint64_t id = scramble(op.identity() + scramble(about + scramble(detail)));
   return {.id = id % Choice::ids, .time = time, .kind = kind};
 }
 
@@ -61,6 +62,7 @@ bool Chooser::answer(Choice& choice, std::uint32_t seeded, ByPriority by_priorit
   } else if (schedule_.rest == Rest::pct) {
     choice.answer = static_cast<std::uint32_t>(by_priority());
   }
+  if (met_.empty()) met_.reserve(64);
   met_.push_back(choice);
   return is_pinned;
 }
@@ -73,10 +75,11 @@ void Chooser::tell(const Choice& choice, const Op& op, std::string words) {
 // Each schedule leans its own way on each kind of choice. With fair coins alone, a bug that needs
 // ten tests in a row to say no would take a thousand schedules.
 std::uint32_t Chooser::roll(const Choice& choice) const {
-  const std::uint64_t draw = hash_of(schedule_.dice, choice.id);
+  const std::uint64_t draw = scramble(schedule_.dice + choice.id);
   if (choice.kind == Kind::wait_any) return static_cast<std::uint32_t>(draw % choice.answers);
   constexpr std::array<std::uint64_t, 4> sixteenths{2, 8, 8, 15};
-  return draw % 16 < sixteenths[hash_of(choice.kind, schedule_.dice) % sixteenths.size()] ? 1 : 0;
+  const std::uint64_t lean = schedule_.dice >> (2 * static_cast<int>(choice.kind));
+  return draw % 16 < sixteenths[lean % sixteenths.size()] ? 1 : 0;
 }
 
 // Ranks have random priorities, and at up to three random times one of them drops below all.
@@ -109,7 +112,7 @@ std::uint64_t Chooser::speed_of_peers(const Op& op, Time time) const {
 
 bool Chooser::refuses_test(const Thread& thread, bool seeded) {
   const Op& op = *thread.awaited.front();
-  Choice choice = choice_about(op, Kind::test, thread.clock, op.tests << 8);
+  Choice choice = choice_about(op, Kind::test, thread.clock, op.tests);
   choice.repeat = static_cast<std::uint32_t>(op.tests - 1);
   const bool is_pinned = answer(choice, seeded ? 1 : 0, [&] {
     // A fast rank that polls has to yield in the end.
@@ -128,10 +131,10 @@ std::size_t Chooser::pick_work(const Thread& thread, std::span<const Thread::Cho
   const auto is_known = [](const Thread::Choice& work) { return work.begin == work.end; };
   std::uint64_t all = 0;
   for (const Thread::Choice& work : works) {
-    all = hash_of(all, is_known(work) ? 0 : thread.awaited[work.begin]->identity());
+    all = scramble(all + (is_known(work) ? 1 : thread.awaited[work.begin]->identity()));
   }
   // The same question comes again if its answer was a work that had ended already.
-  if (std::ranges::any_of(works, is_known)) all += std::uint64_t{repeats_[all]++} << 8;
+  if (std::ranges::any_of(works, is_known)) all += repeats_[all]++;
   Choice choice = choice_about(*thread.awaited.front(), Kind::wait_any, thread.clock, all);
   choice.answers = static_cast<std::uint32_t>(works.size());
   const bool is_pinned = answer(choice, static_cast<std::uint32_t>(seeded), [&] {
@@ -186,8 +189,8 @@ bool Chooser::holds_back(const Op& op, const Op& earlier) {
   const auto is_serial = [&] { return hash_of(op.world_rank, schedule_.dice, job_) % 2; };
   if (answer(choice, 0, is_serial)) {
     tell(choice, op,
-         fmt::format("the device starts {} only after the {} at {}", name_in_words(op),
-                     earlier.call.name(), describe(earlier.call.site)));
+         fmt::format("the device starts {} only after the {} of group \"{}\"", name_in_words(op),
+                     earlier.call.name(), earlier.group->identity.name));
   }
   return choice.answer == 1;
 }

@@ -201,7 +201,7 @@ class Engine {
   std::uint64_t worlds_ = 0;
   std::optional<Model> strictest_model_;  // of those that the program's calls ran under
 
-  std::list<Meeting> held_;  // that have operations left to release
+  RecycledList<Meeting> held_;  // that have operations left to release
   std::deque<Thread*> woken_;
   const Thread* asking_ = nullptr;  // in `handle`, whose caller needs no waking
   SmallVector<Op*> startable_;

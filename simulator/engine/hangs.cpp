@@ -30,11 +30,17 @@ Stall stall_of(const Meeting& meeting) {
   return stall;
 }
 
+// Whether no rank waits for the meeting, as the only one to have come has run ahead.
+bool is_only_buffered(const Meeting& meeting) {
+  return meeting.issued == 1 && meeting.first().eager;
+}
+
 std::optional<Finding> explain_absence(const Meeting& meeting) {
   std::optional<Finding> finding = explain_absence(stall_of(meeting));
   if (!finding) return std::nullopt;
-  finding->notes.push_back(meeting.first().eager ? loss_note(meeting.group->model)
-                                                 : hang_note(meeting.group->model, finding->kind));
+  finding->notes.push_back(is_only_buffered(meeting)
+                               ? loss_note(meeting.group->model)
+                               : hang_note(meeting.group->model, finding->kind));
   return finding;
 }
 
@@ -109,7 +115,7 @@ Finding::Call last_seen(const Process& process, const char* state) {
 
 std::optional<Finding> explain_unreceived(const Meeting& meeting) {
   const Op& op = meeting.first();
-  const bool is_lost = op.eager && !op.call.bookkeeping;
+  const bool is_lost = is_only_buffered(meeting) && !op.call.bookkeeping;
   if (!is_lost || may_give_up(*meeting.group, meeting.group->member(op.call.peer))) {
     return std::nullopt;
   }

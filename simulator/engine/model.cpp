@@ -83,9 +83,10 @@ std::string hang_note(Model model, FindingKind kind) {
     return "on NCCL a communicator's operations run in order, a send may wait for its recv, and "
            "the first contact with a peer blocks the calling thread";
   }
-  return model == Model::gloo ? "on Gloo a send, even an empty one, waits for a recv with its tag"
-                              : fmt::format("on UCX a send of over {} bytes may wait for its recv",
-                                            rules_of(model).eager_bytes);
+  return model == Model::gloo
+             ? "on Gloo a send, even an empty one, waits for a recv with its tag"
+             : fmt::format("on UCX a send may wait for its recv, above all one of over {} bytes",
+                           rules_of(model).eager_bytes);
 }
 
 }  // namespace rw::sim

@@ -41,7 +41,7 @@ Meeting& transfer_meeting(Group& group, const Op& op, std::size_t place) {
   endpoints[place] = op.member.rank;
   const std::uint32_t tag = rules_of(group.model).on_gpu ? 0 : op.call.tag;
   const auto lane = group.forming_transfers.try_emplace({endpoints[0], endpoints[1], tag}).first;
-  std::deque<Meeting*>& forming = lane->second;
+  RecycledList<Meeting*>& forming = lane->second;
   if (forming.empty() || forming.front()->ops[place] != nullptr) {
     Meeting& meeting = *forming.emplace_back(&new_meeting(group, 2));
     meeting.is_transfer = true;

@@ -67,13 +67,17 @@ struct Op final : boost::intrusive_ref_counter<Op, boost::thread_unsafe_counter>
   }
 };
 
+template <class T>
+using RecycledList = std::list<T, RecyclingAllocator<T>>;
+
 /// One collective, or a send and its recv.
 struct Meeting {
   enum class Fate : std::uint8_t { completes, fails, hangs, halted };
 
   Group* group = nullptr;
-  std::list<Meeting>::iterator position;
-  std::vector<OpPtr> ops;          // by rank, or the send and the recv; null until issued
+  RecycledList<Meeting>::iterator position;
+  // By rank, or the send and the recv; null until issued.
+  std::vector<OpPtr, RecyclingAllocator<OpPtr>> ops;
   std::array<int, 2> endpoints{};  // the ranks of a send and its recv
   bool is_transfer = false;
   bool has_contact_waiter = false;
@@ -105,6 +109,10 @@ struct Meeting {
 
 using LaneKey = std::tuple<int, int, std::uint32_t>;
 
+template <class T>
+using ByLane =
+    std::map<LaneKey, T, std::less<LaneKey>, RecyclingAllocator<std::pair<const LaneKey, T>>>;
+
 struct Member {
   Process* process = nullptr;  // known from the join, even before it opens
   bool closed = false;
@@ -112,7 +120,7 @@ struct Member {
   std::uint64_t collectives = 0;
   CollectiveCounter counter;
   Stream queue;
-  std::map<LaneKey, Stream> lanes;                         // by kind, peer and tag, off the GPU
+  ByLane<Stream> lanes;                                    // by kind, peer and tag, off the GPU
   std::map<std::pair<int, int>, std::uint64_t> transfers;  // counted by kind and peer
   Model model = Model::nccl;
   std::int32_t device = 0;
@@ -136,7 +144,7 @@ struct Group {
   bool sees_use = false;
   AgreedHistory history;
   Crossing crossing;
-  std::list<Meeting> meetings;  // not yet held, oldest first
+  RecycledList<Meeting> meetings;  // not yet held, oldest first
   std::uint64_t outages_before =
       0;                    // how many errors ranks had been given when it was first opened
   SharedPayload survivors;  // once it has shrunk, as for `Shrink`
@@ -144,7 +152,7 @@ struct Group {
   // Those that some rank has yet to issue.
   std::deque<Meeting*> forming;
   std::uint64_t first_forming = 0;
-  std::map<LaneKey, std::deque<Meeting*>> forming_transfers;  // by sender, receiver and tag
+  ByLane<RecycledList<Meeting*>> forming_transfers;  // by sender, receiver and tag
 
   [[nodiscard]] const Member& member(int rank) const {
     return members[static_cast<std::size_t>(rank)];

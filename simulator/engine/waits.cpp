@@ -67,9 +67,11 @@ void Engine::await(Thread& thread, std::span<const std::uint64_t> batches,
     return hash_of(report_.seed, op.identity(), op.tests);
   };
   if (thread.choices.size() > 1) {
-    const SmallVector<Thread::Choice> as_given = thread.choices;
-    std::stable_sort(thread.choices.begin(), thread.choices.end(),
-                     [&](const auto& a, const auto& b) { return draw(a) < draw(b); });
+    const SmallVector<Thread::Choice, 4> as_given(thread.choices.begin(), thread.choices.end());
+    SmallVector<std::pair<std::uint64_t, std::size_t>, 4> draws;
+    for (std::size_t i = 0; i < as_given.size(); ++i) draws.emplace_back(draw(as_given[i]), i);
+    std::sort(draws.begin(), draws.end());
+    for (std::size_t i = 0; i < draws.size(); ++i) thread.choices[i] = as_given[draws[i].second];
     if (chooser_ && !thread.awaited.empty()) choose_work(thread, as_given);
   }
   if (timeout_ns == 0 && !thread.awaited.empty()) {
@@ -192,7 +194,7 @@ void Engine::cut_short(Thread& thread) {
 bool Engine::nudge() {
   if (chooser_ && choose_buffering()) return true;
   if (stopping() || report_.stopped_early) return false;
-  std::vector<Thread*> patient;
+  SmallVector<Thread*, 8> patient;
   for (Process& process : processes_) {
     for (Thread& thread : process.threads) {
       if (holds_out(thread)) patient.push_back(&thread);

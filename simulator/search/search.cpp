@@ -147,12 +147,13 @@ class Exploration {
     if (pins.size() <= most_pins_in_text) {
       shown_.report.schedule = write_schedule(options_, shown_.trail.program, pins);
     }
-    if (pins.empty() && !shown_.interrupted) {
+    if (shown_.interrupted || !shown_.report.repeatable) return;
+    if (pins.empty()) {
       shown_.report.notes.emplace_back(
           "it takes no unusual choice: each test is true if it can be, and wait_any takes works in "
           "their order");
     }
-    if (!shown_.interrupted && shown_.report.repeatable && buffering_hides_hang(pins)) {
+    if (buffering_hides_hang(pins)) {
       shown_.report.notes.emplace_back(
           "the program works while its messages fit the backend's buffers: with them buffered, "
           "this "

@@ -39,8 +39,8 @@ class Shrinker {
     if (!is_cut_short() && !adopt(run_without(pins_, 0, 0, 0)) && !is_cut_short()) {
       best_.report.repeatable = false;
       best_.report.notes.emplace_back(
-          "the failure did not come again with the same choices, so it also depends on something "
-          "else, such as the clock or what an earlier run left behind");
+          "the failure did not come again with the same choices; look for state that an earlier "
+          "run left behind, or for a race outside Rankwise");
       return std::move(best_);
     }
     for (std::size_t length = pins_.size() / 2; length > 0 && !is_cut_short();) {
