@@ -21,6 +21,11 @@ rankwise_configure(write_records)
 target_link_libraries(write_records PRIVATE rankwise_record)
 add_dependencies(benchmarks write_records)
 
+add_executable(search_rate search_rate.cpp)
+rankwise_configure(search_rate)
+target_link_libraries(search_rate PRIVATE rankwise_sim rankwise)
+add_dependencies(benchmarks search_rate)
+
 find_path(RANKWISE_SMPI_INCLUDE_DIR smpi/mpi.h)
 find_library(RANKWISE_SIMGRID_LIBRARY simgrid)
 if(RANKWISE_SMPI_INCLUDE_DIR AND RANKWISE_SIMGRID_LIBRARY)

@@ -100,6 +100,10 @@ report() {
   row "$fiber_steps steps" "$short" 0 KiB
   row "$((10 * fiber_steps)) steps" "$long" 0 KiB
   row "ratio" "$long / $short" 2 x "<= 1.05" # equal runs differ by a few pages
+  printf '\nSchedules a second of a test with 4 ranks and 20 operations a rank\n'
+  row "one thread" "$(median search schedules_per_processor_second)" 0 "/s" ">= 10000"
+  row "a thread a core, against one" \
+    "$(median parallel_search schedules_per_second) / $(median search schedules_per_second)" 2 x
   printf '\nWall time of rankwise sim -n 4 EXAMPLE --bug\n'
   for bug in "${bugs[@]}"; do row "$bug" "$(median "$bug" seconds)" 3 s "< 1"; done
   printf '\nAn all_reduce and its wait on a plugin that does nothing\n'
@@ -120,6 +124,8 @@ for ((round = 1; round <= repeats; ++round)); do
   record smpi_fastest smpi no-links.xml "${smpi_fastest[@]}"
   record many fibers $many_ranks $((fiber_steps * ranks / many_ranks))
   record long fibers $ranks $((10 * fiber_steps))
+  record search "$bin/benchmarks/search_rate" 20000 1
+  record parallel_search "$bin/benchmarks/search_rate" 20000 0
   record dispatch "$bin/benchmarks/dispatch_cost"
   for bug in "${bugs[@]}"; do record "$bug" diagnose "$bug"; done
 done

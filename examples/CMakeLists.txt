@@ -12,3 +12,4 @@ foreach(example
 endforeach()
 
 add_subdirectory(nccl)
+add_subdirectory(rare_bugs)
