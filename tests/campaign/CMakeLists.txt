@@ -7,6 +7,6 @@ set_target_properties(repeated_program PROPERTIES
 
 snippets_of(run-twice.md cpp manual_test.cpp)
 rankwise_test(campaign SOURCES command_test.cpp manual_test.cpp run_twice_test.cpp LINKS rankwise_sim)
-add_dependencies(campaign_test rankwise_cli repeated_program)
+add_dependencies(campaign_test rankwise_cli rare_bugs repeated_program)
 target_compile_definitions(campaign_test PRIVATE
   "KNOWS_HEAP_LINES=$<AND:$<BOOL:${RANKWISE_BACKTRACE_HEADER}>,$<BOOL:${RANKWISE_BACKTRACE_LIBRARY}>>")

@@ -36,6 +36,14 @@ Outcome expect(int status, const Words& command, const Words& phrases = {}) {
   return outcome;
 }
 
+// Runs the report's replay command, which must give the same error with no search.
+Outcome replay(const Outcome& found) {
+  const std::string arguments = between(found.output, "replay: rankwise", "\n");
+  CHECK((contains(arguments, " --schedule ") && !contains(arguments, "--explore")));
+  return expect(1, shell('"' + built("bin/rankwise") + '"' + arguments),
+                {between(found.output, "error[", "\n"), arguments});
+}
+
 std::vector<int> numbers_in(const std::string& path) {
   std::vector<int> numbers;
   std::ifstream file(path);
@@ -59,11 +67,19 @@ TEST_CASE("a search shows the failing run's output alone, and its replay command
   const Outcome found = expect(1, simulate({"--explore", "100"}, {"fails_if_all_are_late"}),
                                {"[0] late: 4\n", "all were late"});
   CHECK(count(found.output, "late: ") == 1);
-  const std::string replay = between(found.output, "replay: rankwise", "\n");
-  CHECK(contains(replay, " --schedule "));
-  CHECK_FALSE(contains(replay, "--explore"));
-  for (int repeat = 0; repeat < 3; ++repeat) {
-    expect(1, shell('"' + built("bin/rankwise") + '"' + replay), {"[0] late: 4\n", replay});
+  CHECK(replay(found).says("[0] late: 4\n"));
+}
+
+TEST_CASE("the command finds and replays each example of a rare bug, and passes its twin") {
+  for (const auto& [name, model] : {std::pair{"broadcast_as_barrier", "gloo"},
+                                    {"crossed_groups", "nccl"},
+                                    {"first_to_arrive", "gloo"},
+                                    {"halo_exchange", "ucx"},
+                                    {"out_of_chores", "nccl"}}) {
+    const Words command{built("bin/rankwise"), "sim", "-n", "4", "--model", model, "--explore"};
+    const Words program{built("bin/examples/rare_bugs"), name};
+    replay(expect(1, command + Words{"100"} + program + Words{"--bug"}));
+    expect(0, command + Words{"10"} + program);
   }
 }
 
@@ -159,8 +175,8 @@ TEST_CASE("a program that cannot start fails a search once, with its output") {
 TEST_CASE("running twice finds memory from malloc and new whose mark was lost") {
   for (const std::string script : {"keeps_a_maximum", "trusts_a_flag"}) {
     expect(0, simulate({}, {script}));
-    const Outcome outcome =
-        expect(1, simulate({"--run-twice"}, {script}), {"error[uninitialized-data]", "--run-twice"});
+    const Outcome outcome = expect(1, simulate({"--run-twice"}, {script}),
+                                   {"error[uninitialized-data]", "--run-twice"});
     INFO(outcome);
     CHECK(outcome.says("// reduces") == (script == "keeps_a_maximum"));
     CHECK(outcome.says("// allocates") == KNOWS_HEAP_LINES);

@@ -38,11 +38,11 @@ auto counting_runs(Program program) {
 TEST_CASE("calls that differ between runs are reported at the first, on the ranks that made it") {
   int line = 0;
   const sim::Report report = sim::run(twice, counting_runs([&](Communicator& comm, int run) {
-    Floats values(3 + run);
-    line = __LINE__ + 1;
-    comm.all_reduce(values).wait();
-    comm.broadcast(values, run % 2).wait();
-  }));
+                                        Floats values(3 + run);
+                                        line = __LINE__ + 1;
+                                        comm.all_reduce(values).wait();
+                                        comm.broadcast(values, run % 2).wait();
+                                      }));
   REQUIRE(report == FindingKind::nondeterminism);
   const std::vector<Finding::Call>& calls = report.findings.at(0).calls;
   REQUIRE(calls.size() == 2);
@@ -57,8 +57,8 @@ TEST_CASE("a second run that makes another call, or fails, is reported") {
   });
   CHECK(sim::run(twice, goes_on) == FindingKind::nondeterminism);
   const sim::Report report = sim::run(twice, counting_runs([](Communicator&, int run) {
-    if (run > 0) throw std::runtime_error("the file exists");
-  }));
+                                        if (run > 0) throw std::runtime_error("the file exists");
+                                      }));
   CHECK(report == FindingKind::nondeterminism);
   CHECK(test::contains(report.text(), "the file exists"));
 }
@@ -154,10 +154,11 @@ TEST_CASE("padding of any length and place, moved twice, adds no finding to thos
 TEST_CASE("an input that changes by itself, at whichever run, is not blamed on the filling") {
   // Bit n of `history` is the program's value in run n.
   for (const unsigned history : {0b10U, 0b100U, 0b1000U, 0b1100U, ~0b11U, ~0b111U, 0b10101100U}) {
-    const sim::Report report = sim::run(twice, counting_runs([&](Communicator& comm, int run) {
-      Flags value{static_cast<std::int32_t>(history >> run & 1)};
-      comm.all_reduce(value).wait();
-    }));
+    const sim::Report report =
+        sim::run(twice, counting_runs([&](Communicator& comm, int run) {
+                   Flags value{static_cast<std::int32_t>(history >> run & 1)};
+                   comm.all_reduce(value).wait();
+                 }));
     INFO(history, report);
     CHECK(report.findings.empty());
     CHECK(test::contains(report.text(), "differ from run to run"));
@@ -166,11 +167,11 @@ TEST_CASE("an input that changes by itself, at whichever run, is not blamed on t
 
 TEST_CASE("an input that varies does not hide a later one that depends on the filling") {
   const sim::Report report = sim::run(twice, counting_runs([](Communicator& comm, int run) {
-    Flags time{run};
-    comm.broadcast(time, 0).wait();
-    Flags flags = positive_in(comm.empty<float>({4}));
-    comm.all_reduce(flags).wait();
-  }));
+                                        Flags time{run};
+                                        comm.broadcast(time, 0).wait();
+                                        Flags flags = positive_in(comm.empty<float>({4}));
+                                        comm.all_reduce(flags).wait();
+                                      }));
   REQUIRE(report == FindingKind::uninitialized_data);
   CHECK(report.findings.at(0).calls.at(0).op == "all_reduce");
 }
