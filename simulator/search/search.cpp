@@ -156,8 +156,7 @@ class Exploration {
     if (buffering_hides_hang(pins)) {
       shown_.report.notes.emplace_back(
           "the program works while its messages fit the backend's buffers: with them buffered, "
-          "this "
-          "schedule runs clean");
+          "this schedule runs clean");
     }
   }
 

@@ -106,6 +106,30 @@ TEST_CASE("the fixed twin of each rare bug is clean over 1,000 schedules") {
   }
 }
 
+TEST_CASE("the command finds each rare bug too, and its replay line repeats it 20 times of 20") {
+  const auto between = [](const std::string& text, const char* first, const char* last) {
+    const std::size_t begin = text.find(first);
+    REQUIRE(begin != std::string::npos);
+    return text.substr(begin, text.find(last, begin) - begin);
+  };
+  for (const RareBug& bug : rare_bugs()) {
+    const test::Outcome found = test::rankwise_command(
+        {"sim", "-n", "4", "--model", std::string(to_string(bug.model)), "--explore", "100",
+         test::built("bin/examples/rare_bugs"), bug.name, "--bug"});
+    INFO(bug.name, ": ", found);
+    REQUIRE(found.says(bug.words));
+    const std::string replay = between(found.output, "sim -n 4", "\n");
+    for (int run = 0; run < 20; ++run) {
+      const test::Outcome again =
+          test::run({"/bin/sh", "-c", "\"$0\" " + replay, test::built("bin/rankwise")});
+      INFO(again);
+      REQUIRE(again.status == 1);
+      REQUIRE(between(again.output, "error[", "\nbug:") ==
+              between(found.output, "error[", "\nbug:"));
+    }
+  }
+}
+
 TEST_CASE("the fixed twins also run as a program, on 1, 3 and 4 ranks") {
   for (const RareBug& bug : rare_bugs()) {
     for (const std::string ranks : {"1", "3", "4"}) {
