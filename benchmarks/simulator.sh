@@ -10,7 +10,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf -- "$scratch"' EXIT
 cd -- "$scratch"
 
-readonly repeats=5 ranks=64 many_ranks=4096
+readonly repeats=5 ranks=64 many_ranks=4096 most_ranks=16384
 readonly smpi_steps=1000 fiber_steps=20000 # each takes seconds at most
 
 # The fastest that we found. With them SMPI, like the fiber host, models neither links nor
@@ -44,6 +44,9 @@ smpi() {
 }
 
 fibers() { "$bin/benchmarks/fiber_all_reduce" "$@"; }
+
+# crowd [deadlock]: its report is shown only if it is wrong.
+crowd() { "$bin/benchmarks/many_ranks" $most_ranks "$@" 2>output || { cat output >&2 && return 1; }; }
 
 diagnose() {
   local status=0 start=$EPOCHREALTIME
@@ -104,6 +107,11 @@ report() {
   row "one thread" "$(median search schedules_per_processor_second)" 0 "/s" ">= 10000"
   row "a thread a core, against one" \
     "$(median parallel_search schedules_per_second) / $(median search schedules_per_second)" 2 x
+  printf '\n%s fibers, from start to report\n' $most_ranks
+  row "10 all_reduces" "$(median crowd seconds)" 2 s "<= 5"
+  row "and then a deadlock of all" "$(median crowd_stuck seconds)" 2 s "<= 5"
+  row "peak memory with the deadlock" "$(median crowd_stuck peak_kib) / 1024" 0 MiB "<= 2048"
+  row "lines of its report" "$(median crowd_stuck report_lines)" 0 "" "<= 24"
   printf '\nWall time of rankwise sim -n 4 EXAMPLE --bug\n'
   for bug in "${bugs[@]}"; do row "$bug" "$(median "$bug" seconds)" 3 s "< 1"; done
   printf '\nAn all_reduce and its wait on a plugin that does nothing\n'
@@ -126,6 +134,8 @@ for ((round = 1; round <= repeats; ++round)); do
   record long fibers $ranks $((10 * fiber_steps))
   record search "$bin/benchmarks/search_rate" 20000 1
   record parallel_search "$bin/benchmarks/search_rate" 20000 0
+  record crowd crowd
+  record crowd_stuck crowd deadlock
   record dispatch "$bin/benchmarks/dispatch_cost"
   for bug in "${bugs[@]}"; do record "$bug" diagnose "$bug"; done
 done

@@ -22,7 +22,9 @@ add_subdirectory(search)
 rankwise_internal(rankwise_sim_sweep SOURCES faults/sweep.cpp LINKS rankwise_sim_engine Threads::Threads)
 
 # The fiber host, and the report that both hosts give.
-add_library(rankwise_sim SHARED fiber/fiber.cpp fiber/host.cpp fiber/run.cpp report.cpp)
+add_library(rankwise_sim SHARED
+  fiber/fiber.cpp fiber/host.cpp fiber/rescue.cpp fiber/run.cpp fiber/safe_point.cpp fiber/stack.cpp
+  report.cpp)
 add_library(rankwise::sim ALIAS rankwise_sim)
 rankwise_configure(rankwise_sim)
 target_include_directories(rankwise_sim PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")

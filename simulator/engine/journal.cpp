@@ -8,6 +8,7 @@ namespace {
 using State = Timeline::State;
 
 void note_outcome(Timeline::Step& step, const Op& op) {
+  if (!op.ended && op.delivered && op.failure) step.state = State::failed;  // by an outage
   if (!op.ended) return;
   step.ended = op.time;
   step.state = op.failure ? State::failed : State::done;

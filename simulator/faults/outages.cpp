@@ -139,6 +139,7 @@ bool Faults::tell(Thread& thread) {
     return true;
   }
   const OpPtr op = *failed;
+  if (!op->failure) op->failure = std::make_shared<const Finding>();  // for the journal to show
   wake_with(thread, *op->membership->outage, op->call.name(), op->call.site);
   unblock_other_groups(*thread.process, *op->membership);
   return true;

@@ -1,13 +1,10 @@
 #include "fiber/fiber.hpp"
 
 #include <cxxabi.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "support/failure.hpp"
 #include "support/prefetch.hpp"
 
 // AddressSanitizer must be told of each switch. These are null unless the program uses it, which it
@@ -17,7 +14,6 @@ extern "C" {
                                                   std::size_t bytes);
 [[gnu::weak]] void __sanitizer_finish_switch_fiber(void* saved, const void** stack,
                                                    std::size_t* bytes);
-[[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* address, std::size_t bytes);
 }
 
 namespace rw::sim {
@@ -37,25 +33,15 @@ struct KeepStack {
 
 Fiber::Fiber() : context_(), threads_exceptions_(abi::__cxa_get_globals()) {}
 
-Fiber::Fiber(std::size_t stack_bytes, std::size_t index, std::function<Fiber&()> body)
-    : threads_exceptions_(abi::__cxa_get_globals()), body_(std::move(body)) {
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t guard = 16 * page;  // wide, so that a large frame does not step over it
-  mapping_bytes_ = guard + (stack_bytes / page + 2) * page;
-  void* mapping = mmap(nullptr, mapping_bytes_, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED || mprotect(mapping, guard, PROT_NONE) != 0) {
-    if (mapping != MAP_FAILED) munmap(mapping, mapping_bytes_);
-    fail(RW_ERROR_OUT_OF_MEMORY,
-         "no room for the stack of rank {}; use fewer ranks or a smaller stack_bytes, or raise "
-         "vm.max_map_count",
-         index);
-  }
-  stack_ = mapping_ = static_cast<std::byte*>(mapping);
-  stack_bytes_ = mapping_bytes_;
+Fiber::Fiber(const Stack& memory, std::size_t index, std::function<Fiber&()> body)
+    : threads_exceptions_(abi::__cxa_get_globals()),
+      body_(std::move(body)),
+      stack_(memory.guard()),
+      stack_bytes_(static_cast<std::size_t>(memory.top() - memory.guard())) {
+  const std::size_t stagger = index * 256 % 4096;
   context::stack_context stack;
-  stack.size = mapping_bytes_ - guard - index * 256 % page;
-  stack.sp = mapping_ + guard + stack.size;
+  stack.size = static_cast<std::size_t>(memory.top() - memory.bottom()) - stagger;
+  stack.sp = memory.top() - stagger;
   new (&context_)
       context::fiber(std::allocator_arg, context::preallocated(stack.sp, stack.size, stack),
                      KeepStack(), [this](context::fiber&& previous) {
@@ -67,13 +53,6 @@ Fiber::Fiber(std::size_t stack_bytes, std::size_t index, std::function<Fiber&()>
                        leave_for(next, nullptr);
                        return std::move(next.context_).resume();
                      });
-}
-
-Fiber::~Fiber() {
-  if (mapping_ == nullptr) return;
-  if (__asan_unpoison_memory_region != nullptr)
-    __asan_unpoison_memory_region(mapping_, mapping_bytes_);
-  munmap(mapping_, mapping_bytes_);
 }
 
 void Fiber::leave_for(Fiber& next, void** sanitizer_state) {

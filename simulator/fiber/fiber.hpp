@@ -5,6 +5,8 @@
 #include <functional>
 #include <memory>
 
+#include "fiber/stack.hpp"
+
 namespace rw::sim {
 
 /// A stack, and where its code has got to. The fibers of one thread hand it straight to each other.
@@ -14,9 +16,9 @@ class Fiber {
   Fiber();
   /// `body` must not throw, and gives the fiber that runs after it. `index` staggers the stacks,
   /// which would share cache sets otherwise.
-  Fiber(std::size_t stack_bytes, std::size_t index, std::function<Fiber&()> body);
+  Fiber(const Stack& memory, std::size_t index, std::function<Fiber&()> body);
   /// One that has not ended is dropped without unwinding.
-  ~Fiber();
+  ~Fiber() {}  // NOLINT(modernize-use-equals-default): the union would delete that
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
 
@@ -51,8 +53,6 @@ class Fiber {
   const std::byte* outermost_frame_ = nullptr;
   bool ended_ = false;
   std::function<Fiber&()> body_;
-  std::byte* mapping_ = nullptr;
-  std::size_t mapping_bytes_ = 0;
   const void* stack_ = nullptr;  // as AddressSanitizer knows it
   std::size_t stack_bytes_ = 0;
 };

@@ -3,6 +3,7 @@
 
 #include "engine/engine.hpp"
 #include "fiber/fiber.hpp"
+#include "fiber/rescue.hpp"
 #include "rank/caller.hpp"
 #include "repeat/transcript.hpp"
 #include "support/prefetch.hpp"
@@ -10,7 +11,7 @@
 namespace rw::sim {
 namespace {
 
-// With no clock, these stand in for the process host's grace period and timeout.
+// These stand in for the process host's grace period.
 constexpr std::uint64_t requests_between_checks = 1 << 20;
 constexpr std::uint64_t requests_a_turn = 1024;
 constexpr int most_requests_after_stop = 1000;
@@ -22,7 +23,7 @@ class Host;
 
 class FiberProcess final : public Caller {
  public:
-  FiberProcess(Host& host, const Placement& place);
+  FiberProcess(Host& host, const Placement& place, std::size_t processes);
 
   Reply ask(Request&& request) override;
   void issue(Submission&& submission) override;
@@ -34,7 +35,11 @@ class FiberProcess final : public Caller {
   /// Lets its blocked call throw, so that its stack unwinds.
   void stop();
 
-  [[nodiscard]] bool ended() const { return fiber_.ended(); }
+  /// From inside it, even in a signal handler. It never runs again.
+  void abandon();
+
+  [[nodiscard]] bool ended() const { return fiber_.ended() || abandoned_; }
+  [[nodiscard]] Stack& stack() { return stack_; }
 
   /// Each stage starts to load what the one before has led to.
   void prefetch(std::size_t stage) const;
@@ -46,7 +51,9 @@ class FiberProcess final : public Caller {
   void suspend();
   [[noreturn, gnu::cold, gnu::noinline]] void refuse_after_stop();
 
+  Stack stack_;
   bool stopped_ = false;
+  bool abandoned_ = false;
   Host& host_;
   Thread& thread_;
   std::uint64_t requests_ = 0;  // in this turn, or since it was stopped
@@ -55,7 +62,7 @@ class FiberProcess final : public Caller {
 
 thread_local FiberProcess* running = nullptr;
 
-class Host {
+class Host final : Rescue::Host {
  public:
   Host(const Options& given, const std::vector<ProcessSlot>& layout, const Program& body)
       : options(given), program(body), engine(given, nodes_of(layout)) {
@@ -63,16 +70,34 @@ class Host {
       const Placement place{options.model, static_cast<int>(processes_.size()), slot.node_devices,
                             slot.local_count, slot.local_index};
       runnable.push_back(
-          processes_.emplace_back(std::make_unique<FiberProcess>(*this, place)).get());
+          processes_.emplace_back(std::make_unique<FiberProcess>(*this, place, layout.size()))
+              .get());
     }
   }
 
   Report run() {
-    const std::string limit = schedule();
+    Rescue rescue(*this, options.timeout);
+    const std::string limit = schedule(rescue);
+    queue_woken();  // a fiber that was dropped may have left operations about to end
     Report report = engine.finish(may_run, limit);
-    for (const auto& process : processes_) process->stop();
+    report.repeatable = !was_cut_short_;  // what is hurried here is hurried by a count
+    for (Finding& finding : report.findings) {
+      if (!finding.message.ends_with(overflow())) continue;
+      finding.help =
+          "raise sim::Options::stack_bytes, keep large arrays on the heap, or end the recursion";
+    }
+    for (const auto& process : processes_) {
+      rescue.renew();
+      process->stop();
+    }
+    rescue.renew();
     return report;
   }
+
+  /// Whether the clock ended the run.
+  [[nodiscard]] bool was_cut_short() const { return was_cut_short_; }
+
+  void count_request() { requests_.store(requests() + 1, std::memory_order_relaxed); }
 
   void list_allocators(Transcript& transcript) {
     for (const auto& process : processes_) {
@@ -84,7 +109,7 @@ class Host {
 
   /// Who runs next: a process, or else the host's own loop.
   Fiber& next_turn() {
-    if (!runnable.empty() || requests >= requests_between_checks) return take_turns();
+    if (!runnable.empty() || requests() >= requests_between_checks) return take_turns();
     const Thread* woken = engine.next_woken();
     if (woken == nullptr) return own_turn();
     if (processes_.size() > most_processes_in_cache) prefetch_coming_turns();
@@ -113,9 +138,45 @@ class Host {
   const Program& program;
   Engine engine;
   std::deque<FiberProcess*> runnable;  // those that have not started, or that gave up their turn
-  std::uint64_t requests = 0;
 
  private:
+  [[nodiscard]] std::uint64_t requests() const { return requests_.load(std::memory_order_relaxed); }
+
+  Stack* running_stack() override { return running == outer_ ? nullptr : &running->stack(); }
+
+  Stack* open_reserve(std::uintptr_t address) override {
+    for (const auto& process : processes_) {
+      if (process->stack().open_reserve(address)) return &process->stack();
+    }
+    return nullptr;
+  }
+
+  void time_is_up() override {
+    is_overdue_ = true;
+    requests_ = requests_between_checks;
+  }
+
+  void abandon(Rescue::Cause cause) override {
+    abandoned_ = {running, cause};
+    running->abandon();
+  }
+
+  [[nodiscard]] std::string overflow() const {
+    return fmt::format("it overflowed its stack of {} KiB", options.stack_bytes / 1024);
+  }
+
+  std::string describe_timeout(const FiberProcess* spinning) {
+    was_cut_short_ = true;
+    const std::string passed =
+        "the run passed its timeout of " + describe_duration(options.timeout);
+    if (spinning == nullptr) return passed;
+    const auto index = static_cast<std::size_t>(spinning->session->placement.process);
+    return fmt::format(
+        "{}, while rank {} kept the thread and made no call; ranks take turns, so they must wait "
+        "for each other through Rankwise only",
+        passed, engine.processes()[index].first_rank);
+  }
+
   FiberProcess& process_of(const Thread& thread) { return *processes_[thread.tag]; }
 
   [[nodiscard]] const FiberProcess& process_of(const Op& op) const {
@@ -128,7 +189,7 @@ class Host {
 
   [[gnu::noinline]] Fiber& take_turns() {
     queue_woken();
-    if (runnable.empty() || requests >= requests_between_checks) return own_turn();
+    if (runnable.empty() || requests() >= requests_between_checks) return own_turn();
     FiberProcess* next = runnable.front();
     runnable.pop_front();
     return next->begin_turn();
@@ -154,12 +215,19 @@ class Host {
   }
 
   // Gives the limit that ended the run, if one did.
-  std::string schedule() {
+  std::string schedule(Rescue& rescue) {
     bool in_trouble = false;
     for (;;) {
       fiber.switch_to(next_turn());
-      if (requests >= requests_between_checks) {
-        requests = 0;
+      const auto [abandoned, cause] = std::exchange(abandoned_, {});
+      if (abandoned != nullptr && cause == Rescue::Cause::overflow) {
+        rescue.renew();
+        engine.end_process(abandoned->session->placement.process, overflow());
+      } else if (is_overdue_) {
+        return describe_timeout(abandoned);
+      } else if (requests() >= requests_between_checks) {
+        requests_ = 0;
+        if (engine.hurry_faults(false)) continue;
         if (in_trouble) return {};
         in_trouble = engine.stopping() || engine.has_hang(may_run);
       } else if (engine.idle_nudges() >= Engine::most_idle_nudges) {
@@ -170,14 +238,19 @@ class Host {
     }
   }
 
+  std::atomic<std::uint64_t> requests_ = 0;  // since the last check; a signal handler sets it too
   std::vector<std::unique_ptr<FiberProcess>> processes_;
+  std::atomic<bool> is_overdue_ = false;
+  bool was_cut_short_ = false;
+  std::pair<const FiberProcess*, Rescue::Cause> abandoned_{};
   FiberProcess* outer_ = running;  // of a simulation that this one runs inside
 };
 
-FiberProcess::FiberProcess(Host& host, const Placement& place)
-    : host_(host),
+FiberProcess::FiberProcess(Host& host, const Placement& place, std::size_t processes)
+    : stack_(host.options.stack_bytes, processes),
+      host_(host),
       thread_(host.engine.add_thread(place.process, static_cast<std::size_t>(place.process))),
-      fiber_(host.options.stack_bytes, thread_.tag, [this]() -> Fiber& { return run(); }) {
+      fiber_(stack_, thread_.tag, [this]() -> Fiber& { return run(); }) {
   session = std::make_shared<Session>(place, nullptr);
 }
 
@@ -226,12 +299,18 @@ void FiberProcess::suspend() { fiber_.switch_to(stopped_ ? host_.own_turn() : ho
 void FiberProcess::stop() {
   stopped_ = true;
   if (!ended()) host_.fiber.switch_to(begin_turn());
+  if (!fiber_.ended()) stack_.abandon();
+}
+
+void FiberProcess::abandon() {
+  abandoned_ = true;
+  fiber_.switch_to(host_.own_turn());
 }
 
 template <class Handle>
 void FiberProcess::make_request(bool may_yield, Handle handle) {
   if (stopped_) refuse_after_stop();
-  ++host_.requests;
+  host_.count_request();
   const bool turn_is_over = ++requests_ >= requests_a_turn && may_yield;
   handle(host_.engine);
   if (thread_.state == Thread::State::running) {
@@ -269,10 +348,11 @@ void FiberProcess::issue(Submission&& submission) {
 
 Outcome run_fibers(const Options& options, const std::vector<ProcessSlot>& layout,
                    const Program& program, const Trial& trial) {
+  Stack::require_room_for(layout.size());
   Host host(options, layout, program);
   trial.prepare(host.engine, 0);
   for (FiberProcess* process : host.runnable) process->session->buffers.use_filling(trial.filling);
-  Outcome outcome{host.run(), host.engine.trail()};
+  Outcome outcome{host.run(), host.engine.trail(), host.was_cut_short()};
   if (trial.filling.lists_allocators) host.list_allocators(*trial.transcript);
   return outcome;
 }

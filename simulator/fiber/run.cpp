@@ -76,6 +76,10 @@ Report simulate(const Options& options, const char* function, const Program& pro
       fail(RW_ERROR_INVALID_ARGUMENT, "stack_bytes is {}; give each rank from 64 KiB to 1 TiB",
            options.stack_bytes);
     }
+    if (options.timeout.count() < 0) {
+      fail(RW_ERROR_INVALID_ARGUMENT,
+           "the timeout is negative; give a positive one, or 0 for none");
+    }
     const bool is_unsized = options.ranks == 0 && options.devices.empty();
     const std::vector<ProcessSlot> layout =
         plan_layout(is_unsized ? 4 : options.ranks, options.devices);

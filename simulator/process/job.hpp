@@ -16,6 +16,9 @@ namespace rw::sim {
 
 using Clock = std::chrono::steady_clock;
 
+/// Every round of requests polls them all, and each needs several descriptors.
+inline constexpr int most_processes = 1024;
+
 /// One set of processes that communicate, with its engine. It carries their threads' requests and
 /// the replies, and decides when they have gone as far as they will.
 class Job {

@@ -47,6 +47,12 @@ Server::Server(const Options& options, const Trial& trial, const std::vector<Pro
       launched_(launched),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
       origins_(launched.size()) {
+  if (std::ssize(launched) > most_processes) {
+    fail(RW_ERROR_INVALID_ARGUMENT,
+         "{} processes were asked for, and `rankwise sim` starts at most {}; use fewer, or "
+         "rankwise::sim::run in a C++ test, whose ranks are fibers",
+         launched.size(), most_processes);
+  }
   listen_to(listener_.descriptor());
   if (options.ranks > 0) {
     jobs_.emplace_back(options, trial, launched, options.ranks, jobs_begun_++);
@@ -151,11 +157,11 @@ void Server::greet(Channel channel, const std::string& message, const Supervisor
 
 void Server::seat(const PeerPtr& peer, const Claim& claim) {
   if (peer->was_rank && claim.serial == peer->claim.serial) return;
-  if (claim.world_size < 1 || claim.world_size > most_ranks || claim.rank < 0 ||
+  if (claim.world_size < 1 || claim.world_size > most_processes || claim.rank < 0 ||
       claim.rank >= claim.world_size) {
     fail(RW_ERROR_SETUP,
          "a process asks to be rank {} of {}; number ranks from 0, in a world of 1 to {}",
-         claim.rank, claim.world_size, most_ranks);
+         claim.rank, claim.world_size, most_processes);
   }
   auto job = jobs_.begin();
   if (options_.ranks > 0) {

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch._C._distributed_c10d import FileStore, PrefixStore, Store
 from torch.distributed import distributed_c10d as c10d
+from torch.distributed.constants import default_pg_timeout
 
 from rankwise import _sites
 from rankwise._capi import Kind
@@ -39,15 +40,20 @@ class Job:
         native.check(native.lib.rwpy_join(_sites.here().site(), world, model))
         self._world = world.value
         self._default_model = (model.value or b"").decode()
-        # Making groups takes no place among the collectives, so it is matched apart from them.
-        self._making = Communicator(
-            (self._world, "making"),
-            "world",
-            range(size),
-            rank,
-            "gloo",
-            timeout=c10d.default_pg_timeout,
-        )
+        #: The ranks of the job that PyTorch numbers from 0, which a shrink makes fewer.
+        self.members: Sequence[int] = range(size)
+        self._making = self._open_making()
+
+    def _open_making(self) -> Communicator:
+        """Making groups takes no place among the collectives, so it is matched apart from them."""
+        key = (self._world, "making", len(self.members))
+        rank, timeout = self.members.index(self.rank), default_pg_timeout
+        return Communicator(key, "world", self.members, rank, "gloo", timeout=timeout)
+
+    def go_on_with(self, members: Sequence[int]) -> None:
+        self._making.close()
+        self.members = members
+        self._making = self._open_making()
 
     def make_store(self) -> Store:
         """A store in the simulator's private folder, so that no port is needed."""

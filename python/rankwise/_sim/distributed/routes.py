@@ -42,9 +42,9 @@ class Routes:
         self.is_stock = is_stock
         self.members = members
         self.models = models
-        self._timeout = timeout
+        self.timeout = timeout
         self._key = key
-        self._name = name
+        self.name = name
         self._rank = rank
         self._bound_device = bound_device
         self._is_mixed = len(set(models.values())) > 1
@@ -111,12 +111,12 @@ class Routes:
                 own = ranks.index(self._rank)
                 self._open[key] = Communicator(
                     key,
-                    self._name,
+                    self.name,
                     members,
                     own,
                     model,
                     known,
-                    timeout=self._timeout,
+                    timeout=self.timeout,
                     is_stock=self.is_stock,
                 )
             return self._open[key]
@@ -153,7 +153,7 @@ class Routes:
         return self._communicator("pair", "nccl", self._gpu(device), peer).start([call], place)
 
     def set_timeout(self, timeout: datetime.timedelta) -> None:
-        self._timeout = timeout
+        self.timeout = timeout
         for communicator in list(self._open.values()):
             communicator.set_timeout(timeout)
 

@@ -16,7 +16,7 @@ from torch.distributed import distributed_c10d as c10d
 from rankwise import _autoload
 from rankwise._patching import wrap
 from rankwise._sim import cuda
-from rankwise._sim.distributed import futures, objects, operators
+from rankwise._sim.distributed import futures, objects, operators, shrinking
 from rankwise._sim.distributed.group import SimulatedGroup
 from rankwise._sim.distributed.job import Job
 from rankwise._sim.distributed.patches import named_arguments, wrap_exported
@@ -141,7 +141,7 @@ def _new_process_group_helper(original: _Original, *args: Any, **kwargs: Any) ->
         # A bound communicator is split there and then, which takes every rank.
         if c10d._get_default_group().bound_device_id is not None:
             announcement.wait()
-    members = range(job.size) if is_world else ranks
+    members = job.members if is_world else [job.members[rank] for rank in ranks]
     if job.rank not in members:
         return c10d.GroupMember.NON_GROUP_MEMBER, None
     backend, store = arguments["backend"], arguments["store"]
@@ -260,3 +260,4 @@ def install() -> None:
     futures.install()
     objects.install()
     operators.install()
+    shrinking.install(current_job)
