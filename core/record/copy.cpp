@@ -129,7 +129,7 @@ class Copy {
                        .batch = event.batch,
                        .stream = event.stream,
                        .line = call.site.line,
-                       .file = id_of(or_empty(call.site.file))};
+                       .texts = id_of(or_empty(call.site.file))};
     if (event.kind == Event::Kind::call) {
       fields.sequence = event.sequence;
       fields.number = call.number;
@@ -139,19 +139,20 @@ class Copy {
       fields.reduce = call.reduce;
       fields.peer = call.peer;
       fields.tag = call.tag;
-      fields.name = id_of(or_empty(call.user_name));
-      fields.via = id_of(or_empty(call.via));
-      fields.type_name = id_of(or_empty(call.type.name));
+      const TextId name = id_of(or_empty(call.user_name));
+      const TextId type_name = id_of(or_empty(call.type.name));
+      fields.texts |= pack_texts(0, name, id_of(or_empty(call.via)), type_name);
       const Lists lists = lists_of(call);
       if (!lists.empty()) fields.lists = image_.add_lists(lists, layout_.list_words);
       const bool lost = (!lists.empty() && fields.lists == 0) ||
-                        (!or_empty(call.user_name).empty() && fields.name == 0) ||
-                        (!or_empty(call.type.name).empty() && fields.type_name == 0);
+                        (!or_empty(call.user_name).empty() && name == 0) ||
+                        (!or_empty(call.type.name).empty() && type_name == 0);
       fields.flags = (call.bookkeeping ? slot::bookkeeping : 0) |
                      (event.abridged || lost ? slot::abridged : 0);
     }
     const Word index = first_index_ + place;
-    Image::write_event(image_.slot_of(index), index, fields, outcome_of(event));
+    Image::write_event(
+        image_.slot_of(index), index, [&] { return fields; }, outcome_of(event));
   }
 
   void write(const Wait& wait, Word place) {

@@ -87,6 +87,23 @@ enum Outcome : std::uint8_t {
 enum Flag : std::uint8_t { bookkeeping = 1, abridged = 2 };
 
 constexpr Word stamp(Word index, unsigned outcome) { return seal(index << 8 | outcome); }
+
+/// Most shapes fit in the word that would refer to them, where they last as long as their call.
+inline constexpr Word has_shape = Word{1} << 63;
+inline constexpr std::array<int, 7> extent_bits{0, 60, 30, 20, 15, 12, 10};  // by their number
+
+/// 0 if it does not fit.
+inline Word pack_shape(std::span<const std::int64_t> shape) {
+  if (shape.size() >= extent_bits.size()) return 0;
+  const int width = extent_bits[shape.size()];
+  Word packed = 0;
+  Word all = 0;
+  for (const std::int64_t extent : shape) {
+    packed = packed << width | static_cast<Word>(extent);
+    all |= static_cast<Word>(extent);
+  }
+  return all >> width == 0 ? has_shape | shape.size() << 60 | packed : 0;
+}
 }  // namespace slot
 
 namespace wait_slot {
@@ -101,7 +118,7 @@ enum : std::uint8_t {
   size,
   state,
   collectives,
-  starting,  // the index of the event that is being started, plus 1
+  starting,  // the stamp of the event that is being started
   failure,
   // Entries.
   failure_text,

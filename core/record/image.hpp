@@ -29,6 +29,10 @@ struct Lists {
   [[nodiscard]] bool empty() const { return words() == 3 && opaque_size == 0; }
 };
 
+constexpr Word pack_texts(TextId file, TextId name, TextId via, TextId type_name) {
+  return file | Word{name} << 16 | Word{via} << 32 | Word{type_name} << 48;
+}
+
 struct EventFields {
   Event::Kind kind = Event::Kind::call;
   std::uint32_t member = 0;  // its serial number
@@ -45,11 +49,8 @@ struct EventFields {
   std::int32_t peer = 0;
   std::uint32_t tag = 0;
   std::uint32_t line = 0;
-  TextId file = 0;
-  TextId name = 0;
-  TextId via = 0;
-  TextId type_name = 0;
-  Word lists = 0;  // their position, plus 1
+  Word texts = 0;  // from `pack_texts`
+  Word lists = 0;  // their position plus 1, or a packed shape
 
   [[nodiscard]] slot::Fields packed() const {
     const auto what = static_cast<std::uint32_t>(op | dtype << 8 | reduce << 16) | flags << 24 |
@@ -62,7 +63,7 @@ struct EventFields {
             halves(member, thread),
             halves(what, line),
             halves(static_cast<std::uint32_t>(peer), tag),
-            file | Word{name} << 16 | Word{via} << 32 | Word{type_name} << 48,
+            texts,
             lists};
   }
 };
@@ -147,11 +148,13 @@ class Image {
     return ring_ + (index & slot_mask_) * slot::words;
   }
 
-  /// Gives the stamp.
-  static Word write_event(Word* words, Word index, const EventFields& event, unsigned outcome) {
-    store(words[0], slot::stamp(index, slot::writing));
+  /// `describe` gives the `EventFields`, late, so that they need not be held. Gives the stamp.
+  template <class Describe>
+  static Word write_event(Word* words, Word index, Describe describe, unsigned outcome) {
+    const Word bare_stamp = slot::stamp(index, 0);
+    store(words[0], bare_stamp + seal(slot::writing));
     std::atomic_signal_fence(std::memory_order_seq_cst);  // a kill must find the stamp written
-    const slot::Fields fields = event.packed();
+    const slot::Fields fields = describe().packed();
     Word sum = index + 1;
 #pragma GCC unroll 10
     for (std::size_t i = 0; i < fields.size(); ++i) {
@@ -159,7 +162,7 @@ class Image {
       store(words[1 + i], fields[i]);
     }
     store(words[slot::words - 1], sum);
-    const Word stamp = slot::stamp(index, outcome);
+    const Word stamp = bare_stamp + seal(outcome);
     publish(words[0], stamp);
     return stamp;
   }

@@ -138,25 +138,26 @@ void Recorder::retire(const Section& section) {
   retired_.push_back({section.words(), section.get(section::size), head_});
 }
 
-Ticket Recorder::add_past_held(EventFields event, unsigned outcome) {
+std::optional<Word> Recorder::skip_held() {
   const Word slots = image_.layout().slots;
   const bool was_clogged =
       is_clogged_.load(std::memory_order_relaxed) &&
       load(*image_.slot_of(head_.load(std::memory_order_relaxed))) & slot::held;
   for (Word tries = was_clogged ? 0 : slots; tries > 0; --tries) {
     const Word index = head_.fetch_add(1, std::memory_order_relaxed);
-    Word* words = image_.slot_of(index);
-    if ((load(*words) & slot::held) != 0) continue;
+    if ((load(*image_.slot_of(index)) & slot::held) != 0) continue;
     is_clogged_.store(false, std::memory_order_relaxed);
-    return write(words, index, event, outcome);
+    return index;
   }
   // The oldest pending calls are the ones that explain a hang, so this one goes unrecorded.
   is_clogged_.store(true, std::memory_order_relaxed);
-  image_.raise_whole_from(head_.load(std::memory_order_relaxed));
-  return {};
+  note_loss();
+  return std::nullopt;
 }
 
-WaitTicket Recorder::add(WaitFields wait, wait_slot::State state) {
+void Recorder::note_loss() { image_.raise_whole_from(head_.load(std::memory_order_relaxed)); }
+
+WaitTicket Recorder::add_wait(WaitFields wait, wait_slot::State state) {
   wait.after = head_.load(std::memory_order_relaxed);
   // Past waits are kept while there is room, but a thread's expired one gives way to its next.
   for (const bool takes_any : {false, true}) {

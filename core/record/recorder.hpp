@@ -37,19 +37,28 @@ class Recorder final : public Source {
   /// Nothing will be written to it again.
   void retire(const Section& section);
 
-  Ticket add(const EventFields& event, unsigned outcome) {
-    const Word index = head_.fetch_add(1, std::memory_order_relaxed);
-    Word* words = image_.slot_of(index);
-    if ((load(*words) & slot::held) != 0) [[unlikely]] {
-      return add_past_held(event, outcome);
+  /// `describe` gives the `EventFields`.
+  template <class Describe>
+  Ticket add_event(Describe describe, unsigned outcome) {
+    Word index = head_.fetch_add(1, std::memory_order_relaxed);
+    if ((load(*image_.slot_of(index)) & slot::held) != 0) [[unlikely]] {
+      const std::optional<Word> vacant = skip_held();
+      if (!vacant) return {};
+      index = *vacant;
     }
-    return write(words, index, event, outcome);
+    Word* words = image_.slot_of(index);
+    const Word stamp = Image::write_event(words, index, describe, outcome);
+    // A thread that was held up for a whole lap has written over a newer event.
+    if (head_.load(std::memory_order_relaxed) - index > image_.layout().slots) [[unlikely]] {
+      note_loss();
+    }
+    return {words, stamp};
   }
 
   /// Whether a call that failed may keep its slot for good.
   bool may_keep_failure() { return failures_.fetch_add(1) < image_.layout().slots / 4; }
 
-  WaitTicket add(WaitFields wait, wait_slot::State state);
+  WaitTicket add_wait(WaitFields wait, wait_slot::State state);
 
   /// For a lasting string. 0 for null, or if there is no room.
   TextId id_of(const char* text) {
@@ -75,19 +84,10 @@ class Recorder final : public Source {
     return reinterpret_cast<Word>(text) * 0x9E3779B97F4A7C15 >> 54;
   }
 
-  Ticket write(Word* words, Word index, const EventFields& event, unsigned outcome) {
-    const Word stamp = Image::write_event(words, index, event, outcome);
-    // A thread that was held up for a whole lap has written over a newer event.
-    const Word head = head_.load(std::memory_order_relaxed);
-    if (head - index > image_.layout().slots) [[unlikely]] {
-      image_.raise_whole_from(head);
-    }
-    return {words, stamp};
-  }
-
   Image open_image(const Layout& layout, const std::string& folder);
   [[nodiscard]] std::span<const Word> words() const;
-  Ticket add_past_held(EventFields event, unsigned outcome);
+  std::optional<Word> skip_held();
+  void note_loss();
   TextId look_up(const char* text);
   Word* find_section(Word size);
 

@@ -95,6 +95,23 @@ const char* View::text(Word id, bool& found) {
   return known->second;
 }
 
+std::shared_ptr<const CallLists> View::share(CallLists lists, Word hash) {
+  auto& recent = recent_lists_[scramble(hash) % recent_lists_.size()];
+  if (!recent || !(*recent == lists)) recent = std::make_shared<const CallLists>(std::move(lists));
+  return recent;
+}
+
+std::optional<View::ListsRead> View::packed_shape(Word packed) {
+  const unsigned extents = bits(packed, 60, 3);
+  if (extents == 0 || extents >= slot::extent_bits.size()) return std::nullopt;
+  const int width = slot::extent_bits[extents];
+  CallLists read;
+  for (int shift = 60 - width; shift >= 0; shift -= width) {
+    read.shape.push_back(static_cast<std::int64_t>(packed >> shift & ((Word{1} << width) - 1)));
+  }
+  return ListsRead{share(std::move(read), packed)};
+}
+
 std::optional<View::ListsRead> View::lists(Word reference) {
   const Word position = reference - 1;
   const auto is_overwritten = [&] {
@@ -121,10 +138,7 @@ std::optional<View::ListsRead> View::lists(Word reference) {
     read.label.append(label.data(), label.data() + label.size());
     if (entry.is_sound()) {
       if (lengths == 0) return ListsRead{nullptr, opaque_size};
-      auto& recent = recent_lists_[scramble(hash) % recent_lists_.size()];
-      if (!recent || !(*recent == read))
-        recent = std::make_shared<const CallLists>(std::move(read));
-      return ListsRead{recent, opaque_size};
+      return ListsRead{share(std::move(read), hash), opaque_size};
     }
   }
   has_bad_references_ = has_bad_references_ || !is_overwritten();
@@ -179,7 +193,8 @@ Event View::event(const RawEvent& raw) {
   call.via = text(bits(texts, 32, 16), has_file);
   call.type.name = text(bits(texts, 48, 16), is_whole);
   if (reference != 0) {
-    if (std::optional<ListsRead> read = lists(reference)) {
+    const bool is_packed = (reference & slot::has_shape) != 0;
+    if (std::optional<ListsRead> read = is_packed ? packed_shape(reference) : lists(reference)) {
       call.lists = std::move(read->lists);
       if (call.type.dtype == RW_OPAQUE) call.type.size = read->opaque_size;
     } else {
@@ -256,7 +271,7 @@ std::optional<SectionRead> View::section(Word position, Word size, bool is_close
   if (!starting || !failure || !collectives || !read_traffic(position + entry.position(), member)) {
     return std::nullopt;
   }
-  if (*starting != 0 && (flags & section::direct) != 0) read.starting = *starting - 1;
+  if (*starting != 0 && (flags & section::direct) != 0) read.starting = *starting >> 8;
   member.collectives = *collectives;
   member.failure = as_signed(bits(*failure, 0, 8));
   member.lost_rank = as_signed(bits(*failure, 8, 31)) - 1;

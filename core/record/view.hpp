@@ -66,6 +66,8 @@ class View {
   /// Clears `found` if there is a text and it cannot be read.
   const char* text(Word id, bool& found);
   std::optional<ListsRead> lists(Word reference);
+  std::optional<ListsRead> packed_shape(Word packed);
+  std::shared_ptr<const CallLists> share(CallLists lists, Word hash);
   bool read_traffic(Word position, Member& member) const;
 
   std::span<const Word> words_;

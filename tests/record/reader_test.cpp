@@ -137,7 +137,7 @@ TEST_CASE("a record of format 1 opens") {
   CHECK(history.members.at(0).backend == "absent");
   REQUIRE(history.events.size() == 16);
   CHECK(history.events[0].state == Event::State::pending);
-  CHECK(describe_arguments(history.events[0].call) == "4 x float32, tag 3");
+  CHECK(describe_arguments(history.events[0].call) == "4 x float32 (1, 4), tag 3");
   CHECK(describe_arguments(history.events[15].call) == "2 x float32, avg, label \"loss\"");
   CHECK(rw::describe(history.events[15].call.site) == "train.cpp:48");
   CHECK(history.waits.at(0).batches == std::vector{history.events[0].batch});

@@ -58,7 +58,8 @@ int main(int argc, char** argv) try {
 
   rankwise::Communicator comm = test::AbsentPeers::open();
   std::array<float, 4> data{};
-  rankwise::Work pending = comm.recv(data, 1, {.tag = 3}, {"pipeline.cpp", 20});
+  rankwise::Work pending =
+      comm.recv(rankwise::Buffer(data).shaped({1, 4}), 1, {.tag = 3}, {"pipeline.cpp", 20});
   std::array<float, 2> loss{};
   const auto train = [&] {
     for (int step = 0; step < 50; ++step) {

@@ -249,6 +249,47 @@ TEST_CASE("a call whose lists are too long, or were overwritten, is marked as ab
   CHECK(calls.back().call.output_counts().size() == 100);
 }
 
+TEST_CASE("shapes of every size come back, and the usual ones outlast the lists") {
+  const Recording recording("256");
+  Communicator comm = AbsentPeers::open();
+  std::vector<std::vector<std::int64_t>> shapes;
+  for (std::size_t extents = 1; extents <= 8; ++extents) {
+    for (const int bits : {9, 10, 12, 15, 20, 30, 59, 60}) {
+      for (const std::int64_t less : {0, 1}) {
+        std::vector<std::int64_t>& shape = shapes.emplace_back(extents, 1);
+        shape[bits % extents] = (std::int64_t{1} << bits) - less;
+        shape[(bits + 1) % extents] = 0;
+        comm.all_reduce(Buffer(nullptr, 0, rankwise::DType::int8).shaped(shape)).wait();
+      }
+    }
+  }
+  const std::vector<Event> calls = calls_of(recording.rank());
+  REQUIRE(calls.size() == shapes.size());
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    CHECK(std::ranges::equal(calls[i].call.shape(), shapes[i]));
+  }
+
+  std::array<int, 6> data{};
+  const Work pending = comm.recv(Buffer(data).shaped({2, 3}), 1);
+  for (int step = 0; step < 1000; ++step) comm.barrier({.label = "step"}).wait();
+  CHECK(describe_arguments(calls_of(recording.rank())[0].call) == "6 x int32 (2, 3)");
+  comm.abort();
+}
+
+TEST_CASE("a thread that takes the place of one that has ended is told from it") {
+  const Recording recording;
+  Communicator comm = AbsentPeers::open();
+  std::array<pid_t, 3> threads{};
+  for (pid_t& thread : threads) {
+    std::jthread([&] {
+      thread = gettid();
+      comm.barrier().wait();
+    }).join();
+  }
+  const std::vector<Event> calls = calls_of(recording.rank());
+  for (std::size_t i = 0; i < threads.size(); ++i) CHECK(calls.at(i).thread == threads[i]);
+}
+
 TEST_CASE("a file stops growing though groups come and go") {
   const Recording recording("16");
   Communicator world = AbsentPeers::open(1);
