@@ -18,6 +18,7 @@ add_subdirectory(record)
 add_subdirectory(rendezvous)
 add_subdirectory(control)
 add_subdirectory(launch)
+add_subdirectory(watchdog)
 
 add_library(rankwise SHARED
   api/arrays.cpp api/communicators.cpp api/library.cpp api/operations.cpp
@@ -31,13 +32,15 @@ add_library(rankwise SHARED
   helpers/helper.cpp helpers/numbers.cpp
   loader/backend.cpp loader/search.cpp loader/services.cpp
   shared/board.cpp shared/copy.cpp shared/deputy.cpp shared/hosts.cpp shared/neighbourhood.cpp
-  shared/pipeline.cpp shared/staging.cpp)
+  shared/pipeline.cpp shared/staging.cpp
+  watchdog/hooks.cpp)
 add_library(rankwise::rankwise ALIAS rankwise)
 rankwise_configure(rankwise)
 target_link_libraries(rankwise
   PUBLIC rankwise_headers
   PRIVATE rankwise_analysis rankwise_control rankwise_kernels rankwise_platform rankwise_recorder
-          rankwise_rendezvous)
+          rankwise_rendezvous
+          rankwise_watchdog)
 target_link_options(rankwise PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 # It leaves threads and handlers behind, so it must stay loaded.
 target_link_options(rankwise PRIVATE "LINKER:-z,nodelete")

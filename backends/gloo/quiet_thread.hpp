@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <csignal>
 #include <thread>
 #include <utility>
@@ -25,7 +27,9 @@ std::thread quiet_thread(Body body) {
     sigset_t before{};
   };
   const Blocker blocker;
-  return std::thread(std::move(body));
+  std::thread thread(std::move(body));
+  pthread_setname_np(thread.native_handle(), "rankwise-gloo");  // so the watchdog passes over it
+  return thread;
 }
 
 }  // namespace rw::gloo_backend

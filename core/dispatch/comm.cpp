@@ -9,7 +9,9 @@
 #include "dispatch/operation.hpp"
 #include "dispatch/progress.hpp"
 #include "dispatch/recording.hpp"
+#include "platform/threads.hpp"
 #include "rendezvous/rendezvous.hpp"
+#include "watchdog/hooks.hpp"
 
 namespace rw {
 
@@ -99,6 +101,8 @@ void Comm::connect_plugin() {
   info.connect_timeout_ns = job().connect_timeout.count();
   info.timeout_ns = job().timeout.count();
   info.site = seat_.site;
+  std::optional<ThreadNameScope> naming;
+  if (job().peers) naming.emplace(watchdog::backend_thread_name);
   transport_.open(info);
   seat_.parent = nullptr;
   seat_.outlives_parent = false;
@@ -135,6 +139,8 @@ void Comm::require_own_process() const {
   rw::fail(RW_ERROR_INVALID_ARGUMENT,
            "this communicator belongs to the process that forked this one; use it there only");
 }
+
+void Comm::throw_failure() const { watchdog::throw_explained(group().id, transport_.failure()); }
 
 void Comm::start(Operation& operation) {
   transport_.throw_if_failed();

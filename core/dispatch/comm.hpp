@@ -97,7 +97,7 @@ class Comm final : public rw_comm,
   void require_own_process() const;
   void require_usable() const {
     if (inherited()) require_own_process();
-    transport_.throw_if_failed();
+    if (transport_.failed()) throw_failure();
   }
 
   /// Numbers the operation and starts it. It is completed unless this throws.
@@ -134,6 +134,7 @@ class Comm final : public rw_comm,
   [[nodiscard]] Failure cause_of_failed_opening(const Failure& seen) const;
   [[nodiscard]] std::shared_ptr<rankwise::Store> meeting_place();
   void close();
+  [[noreturn, gnu::cold]] void throw_failure() const;
 
   // What every call uses comes first, so that it takes few cache lines.
   const Backend& backend_;

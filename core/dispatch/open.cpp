@@ -9,6 +9,7 @@
 #include "dispatch/work.hpp"
 #include "rendezvous/rendezvous.hpp"
 #include "support/settings.hpp"
+#include "watchdog/hooks.hpp"
 
 namespace rw {
 namespace {
@@ -181,6 +182,7 @@ std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<St
                                      std::size_t capacity) {
   const std::shared_ptr<Job> job = configure(config);
   check_recording(config);
+  watchdog::check_setting();
   const Backend& backend = *job->backend;
   const bool plugin_joins = backend.table.join != nullptr;
   JoinRequest request;
@@ -210,6 +212,7 @@ std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<St
         control::Session::join({request.place.index, request.place.count, membership.first_rank,
                                 world.size, world.world_ranks, job->timeout, job->connect_timeout},
                                membership);
+    watchdog::watch(*job, world);
   }
   for (const int device : devices) {
     const int rank = membership.first_rank + static_cast<int>(seats.size());

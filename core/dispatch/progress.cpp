@@ -184,7 +184,7 @@ bool block_until(const std::function<bool()>& condition, std::chrono::nanosecond
 Failure timed_out(std::chrono::nanoseconds timeout) {
   return {RW_ERROR_TIMEOUT,
           fmt::format("a wait timed out after {}, as another rank has not made its call; run the "
-                      "program under `rankwise sim` to see why, or raise {}",
+                      "program under `rankwise sim` to see why, or raise the timeout or {}",
                       describe_duration(timeout), settings::timeout.name)};
 }
 

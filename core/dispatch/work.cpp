@@ -6,6 +6,7 @@
 #include "dispatch/progress.hpp"
 #include "dispatch/recording.hpp"
 #include "helpers/helper.hpp"
+#include "watchdog/hooks.hpp"
 
 namespace rw {
 namespace {
@@ -57,10 +58,6 @@ void wait_in_plugin(const Backend& backend, std::span<Work* const> works,
   return first_ended(works).value_or(ended);
 }
 
-[[noreturn, gnu::cold, gnu::noinline]] void throw_copy(const Failure& failure) {
-  throw Failure(failure);
-}
-
 // Flattened, which folds away what only several works or a timeout need.
 [[gnu::flatten, gnu::noinline]] void await_one(Work* work, rw_site site) {
   Work::await_any({&work, 1}, std::nullopt, site);
@@ -105,7 +102,10 @@ void Work::start_operations() {
   batch_ = number_batch(operations_);
   const bool bracketed =
       operations_.size() > 1 && backend()->direct() && backend()->table.begin_batch != nullptr;
-  if (bracketed) backend()->table.begin_batch();
+  if (bracketed) {
+    watchdog::begin_batch();
+    backend()->table.begin_batch();
+  }
   for (Operation& operation : operations_) {
     operation.work = this;
     operation.op.batch = batch_;
@@ -114,6 +114,7 @@ void Work::start_operations() {
     }
   }
   if (bracketed) {
+    watchdog::end_batch();
     if (const ErrorPtr error{backend()->table.end_batch()}) fail_communicators(*error);
   }
   for (const Operation& operation : operations_) {
@@ -220,6 +221,7 @@ bool Work::await_step(std::optional<nanoseconds> timeout, rw_site site) {
     if (first_step_ == Clock::time_point{}) first_step_ = now;
     const nanoseconds left = std::max(limit - (now - first_step_), nanoseconds{1});
     if (await_any({&self, 1}, std::min(left, step), site, true)) return true;
+    if (timeout) watchdog::expect_timeout(operations_[0].comm->group().id, limit);
     if (left > step) return false;
     fail_communicators(timed_out(limit));
   }
@@ -229,7 +231,7 @@ bool Work::await_step(std::optional<nanoseconds> timeout, rw_site site) {
 void Work::conclude() {
   concluded_ = true;
   for (const Operation& operation : operations_) {
-    if (operation.error) throw_copy(*operation.error);
+    if (operation.error) watchdog::throw_explained(operation.comm->group().id, *operation.error);
   }
   for (const Operation& operation : operations_) operation.comm->throw_unseen();
   for (const auto& helper : helpers_) {

@@ -1,6 +1,7 @@
 #include "platform/threads.hpp"
 
 #include <linux/futex.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -81,7 +82,55 @@ std::optional<std::string> snapshot(const fs::path& threads, const ThreadFilter&
   return error ? std::nullopt : std::optional(seen);
 }
 
+std::string first_line_of(const fs::path& path) {
+  std::string line;
+  std::getline(std::ifstream(path), line);
+  return line;
+}
+
+// A join also uses a futex that is not marked as private, so only the memory can tell.
+bool may_be_woken_from_outside(const SystemCall& futex_wait) {
+  if ((futex_wait.arguments[1] & FUTEX_PRIVATE_FLAG) != 0) return false;
+  std::ifstream maps("/proc/self/maps");
+  unsigned long begin = 0;
+  unsigned long end = 0;
+  char dash = 0;
+  for (std::string rights, rest; maps >> std::hex >> begin >> dash >> end >> rights;) {
+    if (futex_wait.arguments[0] >= begin && futex_wait.arguments[0] < end) {
+      return !rights.ends_with('p');
+    }
+    std::getline(maps, rest);
+  }
+  return true;
+}
+
 }  // namespace
+
+std::optional<std::string> find_unparked_thread(
+    const std::function<bool(int, const std::string&)>& counts) {
+  const fs::path threads = "/proc/self/task";
+  std::error_code error;
+  for (fs::directory_iterator entry(threads, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = first_line_of(entry->path() / "comm");
+    if (!counts(std::stoi(entry->path().filename()), name)) continue;
+    const SystemCall call = system_call_of(entry->path());
+    if (!is_untimed_futex_wait(call) || may_be_woken_from_outside(call)) return name;
+  }
+  const auto by_number = [&](int thread) {
+    return counts(thread, first_line_of(threads / std::to_string(thread) / "comm"));
+  };
+  const auto first = snapshot(threads, by_number);
+  if (error || !first || first != snapshot(threads, by_number)) return "";
+  return std::nullopt;
+}
+
+ThreadNameScope::ThreadNameScope(const char* name) {
+  prctl(PR_GET_NAME, before_);
+  prctl(PR_SET_NAME, name);
+}
+
+ThreadNameScope::~ThreadNameScope() { prctl(PR_SET_NAME, before_); }
 
 int this_thread_id() { return static_cast<int>(syscall(SYS_gettid)); }
 

@@ -190,6 +190,7 @@ def declare_api(library: ctypes.CDLL) -> None:
     declare(library, "rw_batch_submit", error, handle, out)
     declare(library, "rw_batch_free", None, handle)
     declare(library, "rw_work_wait", error, handle, Site)
+    declare(library, "rw_work_wait_step", error, handle, c_int64, POINTER(c_int), Site)
     declare(library, "rw_work_wait_for", error, handle, c_int64, POINTER(c_int), Site)
     declare(library, "rw_work_wait_any", error, out, c_size_t, POINTER(c_size_t), Site)
     declare(library, "rw_work_free", None, handle)

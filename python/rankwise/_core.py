@@ -96,8 +96,10 @@ def wait_for(work: ctypes.c_void_p, seconds: float, fatal: type[Error] = Error) 
             return bool(ended)
 
 
-def timed_out(name: str, where: str, seconds: float) -> str:
-    return (
-        f"{name} at {where} timed out after {seconds:g} s, as another rank has not made its call; "
-        "run the program under `rankwise sim` to see why, or raise the timeout"
-    )
+def wait(work: ctypes.c_void_p, timeout: float | None, fatal: type[Error] = Error) -> bool:
+    """Like `wait_for`, but running out of time, by default the communicator's, is an error. The
+    watchdog counts this as blocking, and that as polling."""
+    ended, timeout_ns = ctypes.c_int(), nanoseconds(timeout) if timeout else 0
+    while not ended:
+        check(lib.rw_work_wait_step(work, timeout_ns, ended, NO_SITE), fatal)
+    return True

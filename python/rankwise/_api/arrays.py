@@ -138,7 +138,7 @@ class ArrayMedium(Medium):
                 file=lasting(place.file) if place.file else 0,
                 line=place.line,
             )
-            self._group._run(descriptor, self._name, place)
+            self._group._run(descriptor, place)
         return result
 
     def _stage(self, array: Array, scope: contextlib.ExitStack, *, is_output: bool) -> bytes:

@@ -27,13 +27,12 @@ class Communicator:
     device: int
     backend: str
 
-    def __init__(self, _handle: int, _timeout: float) -> None:
+    def __init__(self, _handle: int) -> None:
         self.rank = lib.rw_comm_rank(_handle)
         self.size = lib.rw_comm_size(_handle)
         self.device = lib.rw_comm_device(_handle)
         self.backend = lib.rw_comm_backend(_handle).decode()
         self._handle: int | None = _handle
-        self._timeout = _timeout
         self._calling = threading.RLock()
         self._is_on_device = not _IS_SIMULATED and _works_on_device(_handle)
         atexit.register(self.close)
@@ -72,7 +71,7 @@ class Communicator:
             _core.check(lib.rw_comm_shrink(old, 1, new, _sites.here().site()))
             self.close()
         assert new.value is not None
-        return Communicator(new.value, self._timeout)
+        return Communicator(new.value)
 
     def __enter__(self) -> Communicator:
         return self
@@ -88,7 +87,7 @@ class Communicator:
             raise Error("the communicator is closed; open a new one to go on")
         return self._handle
 
-    def _run(self, op: bytes, name: str, place: _sites.Place) -> None:
+    def _run(self, op: bytes, place: _sites.Place) -> None:
         with self._calling:
             if _IS_SIMULATED:
                 from rankwise._sim import link
@@ -98,9 +97,8 @@ class Communicator:
             try:
                 if _IS_SIMULATED:  # only a wait with no limit can be proved to hang
                     _core.check(lib.rw_work_wait(work, place.site()))
-                elif not _core.wait_for(work, self._timeout):
-                    lib.rw_comm_abort(self._handle)
-                    raise Error(_core.timed_out(name, place.text(), self._timeout))
+                else:
+                    _core.wait(work, None)
             finally:
                 lib.rw_work_cancel(work)  # after an interruption, the buffers must be free
 
@@ -142,11 +140,4 @@ def _open(backend: str | None, timeout: float | None, local_ranks: int) -> list[
 
         link.watch()
         config.plugin = native.lib.rwpy_plugin()
-    handles = _core.open_ranks(config)  # which has refused a malformed RANKWISE_TIMEOUT
-    return [Communicator(handle, timeout or _default_timeout()) for handle in handles]
-
-
-def _default_timeout() -> float:
-    text = os.environ.get("RANKWISE_TIMEOUT", "").strip() or "10m"
-    number = text.rstrip("msh")
-    return float(number) * {"ms": 1e-3, "m": 60, "h": 3600}.get(text[len(number) :], 1)
+    return [Communicator(handle) for handle in _core.open_ranks(config)]

@@ -26,16 +26,11 @@ class GpuFlight:
 
     def __init__(
         self,
-        communicator: "GpuCommunicator",
         calls: Sequence[Call],
-        place: Place,
         handle: Any,
         stream: torch.cuda.Stream,
         origin: torch.cuda.Stream,
     ) -> None:
-        self._communicator = communicator
-        self._name = calls[0].name
-        self._place = place
         self._handle = handle
         self._lock = threading.Lock()  # the core takes one wait at a time
         self._stream = stream
@@ -58,9 +53,7 @@ class GpuFlight:
             current.wait_event(self._end)
         if current == self._origin:
             self._held = []
-        if not self._has_ended(timeout or 0) and timeout:
-            self._communicator.abort()
-            self.error = BackendError(_core.timed_out(self._name, self._place.text(), timeout))
+        self._has_ended(timeout or 0)
         if self.error is not None:
             raise self.error
 
@@ -78,9 +71,11 @@ class GpuFlight:
         return future
 
     def _has_ended(self, timeout: float) -> bool:
+        """A timeout that passes ends the communicator."""
+        wait = _core.wait if timeout else _core.wait_for
         with self._lock:
             try:
-                return self.error is not None or _core.wait_for(self._handle, timeout, BackendError)
+                return self.error is not None or wait(self._handle, timeout, BackendError)
             except Error as error:
                 self.error = error.with_traceback(None)
                 return True
@@ -115,7 +110,7 @@ class GpuCommunicator:
             handle = _core.submit(self._connection.handle, ops, BackendError)
             for call in calls:
                 call.unstage(_STAGER)
-            return GpuFlight(self, calls, place, handle, stream, origin)
+            return GpuFlight(calls, handle, stream, origin)
 
     def synchronize(self) -> None:
         """Blocks the host until the calls made so far are done."""

@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import functools
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -33,17 +33,16 @@ _PATIENCE_AT_CLOSE = 1.0
 class HostFlight:
     """Calls that were started together. They have landed once their results are in place."""
 
-    __slots__ = ("_communicator", "_handle", "_lock", "_was_raised", "calls", "error", "place")
+    __slots__ = ("_communicator", "_handle", "_lock", "_was_raised", "calls", "error")
 
     def __init__(
-        self, communicator: "HostCommunicator", calls: Sequence[Call], place: Place, handle: Any
+        self, communicator: "HostCommunicator", calls: Sequence[Call], handle: Any
     ) -> None:
         self._communicator = communicator
         self._handle = handle  # None once it has landed
         self._lock = threading.Lock()  # the core takes one wait at a time
         self._was_raised = False
         self.calls = calls
-        self.place = place
         self.error: Error | None = None
 
     def __del__(self) -> None:
@@ -56,9 +55,14 @@ class HostFlight:
 
     def wait(self, timeout: float | None = None) -> None:
         communicator = self._communicator
-        timeout = timeout or communicator.timeout
-        if not self.land(timeout):
-            self._give_up(timeout)
+        # The core takes one wait at a time, and another thread's may last longer than this one.
+        if not self._lock.acquire(True, timeout or -1):
+            communicator.abort()
+            self._lock.acquire()
+        try:
+            self._conclude(lambda: _core.wait(self._handle, timeout, BackendError))
+        finally:
+            self._lock.release()
         if self.error is not None:
             self._was_raised = True
             raise self.error
@@ -77,31 +81,28 @@ class HostFlight:
         if not self._lock.acquire(True, timeout):
             return False
         try:
-            if self._handle is None:
-                return True
-            try:
-                if not _core.wait_for(self._handle, timeout, BackendError):
-                    return False
-            except Error as error:
-                self.error = error.with_traceback(None)  # which would keep this flight alive
-            self._communicator.land_those_before(self)
-            try:
-                for call in self.calls if self.error is None else ():
-                    call.unstage(_STAGER)
-            except RuntimeError as error:  # as when the program has resized one meanwhile
-                self.error = Error(f"the result of {call.name} could not be stored: {error}")
-            self._communicator.forget(self)
-            lib.rw_work_free(self._handle)
-            self._handle, self.calls = None, ()
-            return True
+            return self._conclude(lambda: _core.wait_for(self._handle, timeout, BackendError))
         finally:
             self._lock.release()
 
-    def _give_up(self, timeout: float) -> None:
-        name = self.calls[0].name if self.calls else "a call"
-        self._communicator.abort()
-        self.land(self._communicator.timeout + 60)
-        self.error = BackendError(_core.timed_out(name, self.place.text(), timeout))
+    def _conclude(self, has_ended: Callable[[], bool]) -> bool:
+        if self._handle is None:
+            return True
+        try:
+            if not has_ended():
+                return False
+        except Error as error:
+            self.error = error.with_traceback(None)  # which would keep this flight alive
+        self._communicator.land_those_before(self)
+        try:
+            for call in self.calls if self.error is None else ():
+                call.unstage(_STAGER)
+        except RuntimeError as error:  # as when the program has resized one meanwhile
+            self.error = Error(f"the result of {call.name} could not be stored: {error}")
+        self._communicator.forget(self)
+        lib.rw_work_free(self._handle)
+        self._handle, self.calls = None, ()
+        return True
 
 
 class HostCommunicator:
@@ -129,7 +130,7 @@ class HostCommunicator:
             if self._connection.handle is None:
                 raise BackendError(f"{calls[0].name} is called on a destroyed process group")
             handle = _core.submit(self._connection.handle, ops, BackendError)
-            flight = HostFlight(self, calls, place, handle)
+            flight = HostFlight(self, calls, handle)
             if calls[0].kind in TRANSFERS:
                 self._transfers[flight] = None
             else:
@@ -153,7 +154,7 @@ class HostCommunicator:
                 if error is not None or not ended:
                     lib.rw_error_free(error)
                     call = Call("all_reduce", Kind.ALL_REDUCE, [tensor], [tensor])
-                    self._collectives.append(flight := HostFlight(self, [call], place, handle))
+                    self._collectives.append(flight := HostFlight(self, [call], handle))
         if error is None and ended:
             lib.rw_work_free(handle)
         else:
