@@ -1,0 +1,1 @@
+rankwise_fuzz(watchdog LINKS watchdog_model)

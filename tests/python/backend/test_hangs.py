@@ -1,0 +1,17 @@
+"""The watchdog in a real PyTorch job."""
+
+import pytest
+
+
+@pytest.mark.slow
+def test_each_hang_raises_its_finding_on_gloo(torchrun):
+    eager = {"RANKWISE_WATCHDOG": "200ms"}
+    output = torchrun("hangs.py", "rankwise", "cpu", ranks=3, plugin="gloo", forks=True, env=eager)
+    assert output.count("all checked") == 3
+    assert "rankwise: warning: all_reduce #2 in group" in output
+
+
+def test_a_deadlock_across_groups_raises_its_finding(torchrun):
+    arguments = "hangs.py", "rankwise", "cpu", "a_deadlock_may_span_groups"
+    output = torchrun(*arguments, ranks=3, forks=True, env={"RANKWISE_WATCHDOG": "200ms"})
+    assert output.count("all checked") == 3

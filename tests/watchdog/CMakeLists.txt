@@ -1,0 +1,25 @@
+rankwise_internal(watchdog_model SOURCES model_job.cpp LINKS rankwise_watchdog)
+target_include_directories(watchdog_model PUBLIC "${PROJECT_SOURCE_DIR}/tests")
+target_compile_options(watchdog_model PRIVATE -O0)
+
+rankwise_test(watchdog SOURCES model_test.cpp property_test.cpp LINKS watchdog_model)
+
+function(watchdog_rank name source)
+  add_executable(${name} ${source})
+  rankwise_configure(${name})
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE rankwise Threads::Threads ${ARGN})
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/tests")
+  add_dependencies(watchdog_jobs_test ${name})
+endfunction()
+
+rankwise_test(watchdog_jobs SOURCES jobs_test.cpp LINKS nlohmann_json::nlohmann_json)
+add_dependencies(watchdog_jobs_test rankwise_cli)
+add_test(NAME watchdog_slow_jobs COMMAND watchdog_jobs_test --test-suite=slow --no-skip)
+set_tests_properties(watchdog_slow_jobs PROPERTIES TIMEOUT 900)
+slow_tests(watchdog_slow_jobs)
+watchdog_rank(watchdog_rank rank.cpp generated_programs)
+if(TARGET rankwise-nccl)
+  watchdog_rank(watchdog_cuda_rank cuda_rank.cpp CUDA::cudart)
+endif()
