@@ -185,8 +185,8 @@ void Faults::describe(rankwise::sim::Report& report) const {
     if (std::ranges::none_of(finding.ranks, was_told)) continue;
     if (finding.kind == FindingKind::rank_failed) {
       finding.help =
-          "a rank that outlives a fault must catch its error and then recover or end cleanly; if "
-          "failing is what it should do, allow rank-failed";
+          "a rank that outlives a fault must catch the error, and agree with the others on where "
+          "to go on from; if it is meant to fail, allow rank-failed";
     } else if (finding.kind == FindingKind::read_before_wait) {
       finding.notes.emplace_back(
           "a call that fails leaves its output undefined, so write that again before using it");

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 
 #include "support/failure.hpp"
+#include "support/text.hpp"
 
 // Null unless the program uses a sanitizer, which it may without this library being built with it.
 extern "C" {
@@ -32,6 +34,13 @@ void clear(std::byte* bottom, std::byte* top) {
   static const auto kept = std::max(32 * kib, static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
   std::memset(top - kept, 0, kept);
   madvise(bottom, static_cast<std::size_t>(top - bottom) - kept, MADV_DONTNEED);
+}
+
+// It takes a stack's dead frames for freed memory, and would object to their being cleared.
+bool is_under_valgrind() {
+  static const bool is =
+      or_empty(std::getenv("LD_PRELOAD")).find("vgpreload_memcheck") != std::string_view::npos;
+  return is;
 }
 
 }  // namespace
@@ -88,7 +97,7 @@ Stack::~Stack() {
     return;
   }
   Spares& spares = Spares::of_thread();
-  if (has_reserve_ && spares.count < most_spares) {
+  if (has_reserve_ && spares.count < most_spares && !is_under_valgrind()) {
     clear(bottom(), top());
     spares.mappings[spares.count++] = mapping_;
   } else {

@@ -97,6 +97,10 @@ std::vector<std::vector<Event>> events_of(const Report& report) {
     if (finding.severity != Severity::error) continue;
     attach(events, finding.calls, &finding, timeline.goes_on_after_errors);
   }
+  for (const Finding::Call& fault : report.faults) {
+    const bool ends_lane = fault.op.starts_with("crash") || fault.op.starts_with("stall");
+    if (ends_lane && report.waiting.empty()) attach(events, {&fault, 1}, nullptr, false);
+  }
   attach(events, report.waiting, nullptr, false);
   for (std::size_t rank = 0; rank < timeline.tracks.size(); ++rank) {
     const bool is_told = !events[rank].empty() && events[rank].back().step == nullptr;
