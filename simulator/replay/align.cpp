@@ -12,6 +12,8 @@
 namespace rw::replay {
 namespace {
 
+constexpr std::size_t most_lacking = 64;
+
 // One member of a group, with its steps there in the order of issue.
 struct Party {
   const Seat* seat = nullptr;
@@ -209,6 +211,7 @@ class Aligner {
     for (int rank = 0; rank < size; ++rank) known += is_known(group, rank) ? 1 : 0;
 
     AgreedHistory history;
+    std::size_t lacking = 0;  // collectives that some member is not known to have reached
     bool has_fed = false;
     bool has_mismatch = false;
     for (auto& [sequence, slot] : slots_of(group)) {
@@ -218,7 +221,11 @@ class Aligner {
       // With a member unknown no meeting would end, so the engine gets only those that matter.
       const bool is_of_no_interest =
           known < static_cast<std::size_t>(size) && slot.is_settled && issued == known;
-      if (slot.steps.size() == issued && !is_of_no_interest) {
+      // A host runs far ahead of a stuck GPU. It may be waiting for its oldest or its newest call.
+      const bool is_queued = issued < static_cast<std::size_t>(size) && !is_of_no_interest &&
+                             ++lacking > most_lacking &&
+                             !std::ranges::binary_search(counts, sequence + 1);
+      if (slot.steps.size() == issued && !is_of_no_interest && !is_queued) {
         if (!std::exchange(has_fed, true)) alignment_.agreed[group] = history;
         continue;
       }

@@ -40,6 +40,15 @@ sim::Submission submission_for(const Runner& runner, const Step& step) {
   return submission;
 }
 
+// Whatever it issued after a mismatch could only echo that.
+bool has_met_error(Runner& runner) {
+  for (; runner.oldest_open < runner.unsettled.size(); ++runner.oldest_open) {
+    const Op& op = *runner.unsettled[runner.oldest_open].op;
+    if (!op.ended) return op.meeting != nullptr && op.meeting->fate == sim::Meeting::Fate::halted;
+  }
+  return false;
+}
+
 bool is_answered(const OpPtr& op) { return op->meeting == nullptr || op->meeting->all_issued(); }
 
 }  // namespace
@@ -109,6 +118,12 @@ void Player::play() {
   for (Runner& runner : runners_) run(runner);
   for (;;) {
     while (const Thread* woken = engine_.next_woken()) run(runners_[woken->tag]);
+    if (!next_turns_.empty()) {
+      Runner& runner = *next_turns_.front();
+      next_turns_.pop_front();
+      run(runner);
+      continue;
+    }
     const bool wants_transfers = !blocked_[0].empty();
     std::vector<Runner*>& blocked = blocked_[wants_transfers ? 0 : 1];
     if (blocked.empty()) break;
@@ -130,7 +145,11 @@ void Player::run(Runner& runner) {
   const std::vector<Step>& steps = runner.trace->steps;
   Thread& thread = *runner.thread;
   thread.reply.deliveries.clear();
+  if (has_met_error(runner)) thread.state = Thread::State::halted;
+  const std::size_t unsettled = runner.unsettled.size();
   while (runner.next < steps.size() && thread.state == Thread::State::running) {
+    // Ranks that do not wait take turns, or each would have all its calls open at once.
+    if (runner.unsettled.size() > unsettled) return next_turns_.push_back(&runner);
     const Step& step = steps[runner.next];
     if (step.call != nullptr && step.is_fed) {
       issue_batch(runner);

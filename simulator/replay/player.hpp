@@ -18,6 +18,7 @@ struct Runner {
   sim::Thread* thread = nullptr;
   std::size_t next = 0;             // in the trace's steps
   std::vector<Fed> unsettled{};     // not waited for, since some of their batch were not done
+  std::size_t oldest_open = 0;      // of those
   std::array<bool, 2> is_listed{};  // as blocked
 
   /// False if an error stopped it.
@@ -67,6 +68,7 @@ class Player {
   std::vector<bool> stops_ranks_;  // likewise
   // Runners that have blocked since the last forcing, on transfers and on collectives.
   std::array<std::vector<Runner*>, 2> blocked_;
+  std::deque<Runner*> next_turns_;
   std::vector<sim::OpPtr> forced_;
   std::size_t forced_limit_ = 1024;
   std::vector<const Step*> batch_;

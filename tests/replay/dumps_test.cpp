@@ -313,7 +313,7 @@ TEST_CASE("what is no dump is refused with the reason") {
   expect_refused(R"({"version": "3.0", "pg_config": {}})", "3.0 of the flight recorder's format");
   expect_refused(R"({"version": "1.5", "pg_config": {}})", "older");
   expect_refused(R"({"loss": 1})", "is not a dump");
-  expect_refused(R"({"version": ?})", "stops being JSON at byte 13");
+  expect_refused(R"({"version": ?})", "stops being JSON at byte 12");
   expect_refused(R"({"version": "2.4", "entries": [{}]})", "no valid \"profiling_name\"");
   expect_refused(R"({"version": "2.4", "pg_config": {"0": {"ranks": "[0, 65536]"}}})", "below");
   expect_refused("\xff\xfe{\0"s, "UTF-16");

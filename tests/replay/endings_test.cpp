@@ -124,6 +124,15 @@ TEST_CASE("streams can deadlock while no thread waits") {
   expect("deadlock 0@10 0@11 1@21 1@20", replay(job), "queued behind");
 }
 
+TEST_CASE("a hang is found under thousands of queued calls") {
+  std::vector<Rank> job = job_of(2, "nccl");
+  for (int step = 0; step < 3000; ++step) job[0].all_reduce(10).pending();
+  job[0].all_reduce(11).blocked();
+  expect("inconclusive; warning missing-rank 0@10 1@0", replay(job), "all_reduce #1 ");
+  job[1].in("other").barrier(20).blocked();
+  CHECK(replay(job) == rankwise::FindingKind::deadlock);
+}
+
 TEST_CASE("a thread in a plugin is blocked there only at a first contact") {
   std::vector<Rank> job = job_of(3, "nccl");
   bool is_first = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <memory_resource>
 #include <span>
 #include <string_view>
@@ -31,7 +32,7 @@ struct Value {
   enum class Kind : std::uint8_t { nothing, boolean, integer, real, text, list, dictionary };
 
   Kind kind = Kind::nothing;
-  std::uint32_t length = 0;  // of a text
+  std::uint32_t length = 0;  // of a text, and otherwise 0
   union {
     std::int64_t number = 0;  // a real's is not kept
     const char* characters;
@@ -40,7 +41,11 @@ struct Value {
 
   static Value of(Kind kind, std::int64_t number = 0) { return {kind, 0, {number}}; }
   /// It does not copy the text.
-  static Value of(std::string_view text);
+  static Value of(std::string_view text) {
+    Value value{Kind::text, static_cast<std::uint32_t>(text.size()), {}};
+    value.characters = text.data();
+    return value;
+  }
 
   [[nodiscard]] bool is_container() const { return kind == Kind::list || kind == Kind::dictionary; }
 
@@ -60,16 +65,40 @@ struct Container {
   std::size_t depth = 0;   // likewise
 };
 
+inline std::span<const Value> Value::items() const {
+  return is_container() ? std::span<const Value>(container->items) : std::span<const Value>();
+}
+
+// Inline, so that a literal key is compared as a few words.
+[[gnu::always_inline]] inline Value Value::operator[](std::string_view key) const {
+  if (kind != Kind::dictionary) return {};
+  const std::span<const Value> pairs = items();
+  for (std::size_t i = 0; i + 1 < pairs.size(); i += 2) {
+    if (pairs[i].length == key.size() &&
+        std::memcmp(pairs[i].characters, key.data(), key.size()) == 0)
+      return pairs[i + 1];
+  }
+  return {};
+}
+
 /// Owns containers and texts, and frees them at once.
 class Document {
  public:
+  Document() = default;
+  /// Uses `room` first.
+  explicit Document(std::span<std::byte> room) : arena_(room.data(), room.size()) {}
+
   Value make(Value::Kind kind, std::span<const Value> items = {});
   Value copy(std::string_view text);
 
   /// Throws once there are too many.
-  void count_value();
+  void count_value() {
+    if (++values_ > most_values) reject_count();
+  }
 
  private:
+  [[noreturn]] static void reject_count();
+
   std::pmr::monotonic_buffer_resource arena_;
   std::size_t values_ = 0;
 };

@@ -310,7 +310,9 @@ Dump read_dump(std::string_view bytes) {
   if (bytes.empty()) reject("is empty");
   if (is_utf16(bytes)) reject("is UTF-16; save it as UTF-8");
   if (!may_be_dump(bytes)) reject("is neither JSON nor a pickle");
-  Document document;
+  // Fresh pages for each of a thousand files would cost as much as parsing them.
+  thread_local std::vector<std::byte> room(std::size_t{8} << 20);
+  Document document(room);
   return DumpReader().read(is_pickle(bytes) ? parse_pickle(bytes, document)
                                             : parse_json(bytes, document));
 }

@@ -1,4 +1,8 @@
-#include <limits>
+// A large job's dumps are a gigabyte of JSON, which nlohmann's parser is too slow for. This one
+// copies no text, and leaves to that one only the rare text with an escape. The fuzzer holds the
+// two to the same answers.
+#include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "replay/torch/document.hpp"
@@ -8,67 +12,140 @@ namespace {
 
 using Kind = Value::Kind;
 
-// Takes the parser's events.
-class Builder {
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+class JsonParser {
  public:
-  Builder(Document& document, std::size_t bytes) : document_(document), bytes_(bytes) {}
-
-  [[nodiscard]] Value root() const { return stack_.front(); }
-
-  bool null() { return push({}); }
-  bool boolean(bool value) { return push(Value::of(Kind::boolean, value ? 1 : 0)); }
-  bool number_integer(std::int64_t value) { return push(Value::of(Kind::integer, value)); }
-  bool number_unsigned(std::uint64_t value) {
-    const bool fits = value <= std::numeric_limits<std::int64_t>::max();
-    return push(Value::of(fits ? Kind::integer : Kind::real, static_cast<std::int64_t>(value)));
+  JsonParser(std::string_view bytes, Document& document)
+      : begin_(bytes.data()), next_(begin_), end_(begin_ + bytes.size()), document_(document) {
+    if (bytes.starts_with("\xEF\xBB\xBF")) next_ += 3;
   }
-  bool number_float(double, const std::string&) { return push(Value::of(Kind::real)); }
-  bool string(const std::string& text) { return push(document_.copy(text)); }
-  bool key(const std::string& text) { return string(text); }
-  bool binary(const nlohmann::json::binary_t&) { return null(); }
-  bool start_object(std::size_t) { return begin(); }
-  bool end_object() { return end(Kind::dictionary); }
-  bool start_array(std::size_t) { return begin(); }
-  bool end_array() { return end(Kind::list); }
 
-  [[nodiscard]] bool parse_error(std::size_t position, const std::string&,
-                                 const nlohmann::json::exception&) const {
-    if (position > bytes_) reject("is truncated: its JSON breaks off after {} bytes", bytes_);
-    reject("is corrupt: it stops being JSON at byte {}", position);
+  Value run() {
+    const Value root = value(0);
+    skip_blanks();
+    if (next_ != end_) stop();
+    return root;
   }
 
  private:
-  bool push(Value value) {
+  [[noreturn]] void stop() const {
+    if (next_ == end_) reject("is truncated: its JSON breaks off after {} bytes", end_ - begin_);
+    reject("is corrupt: it stops being JSON at byte {}", next_ - begin_);
+  }
+
+  void skip_blanks() {
+    while (next_ != end_ && *next_ <= ' ' &&
+           (*next_ == ' ' || *next_ == '\n' || *next_ == '\r' || *next_ == '\t')) {
+      ++next_;
+    }
+  }
+
+  bool skips(char wanted) {
+    if (next_ == end_ || *next_ != wanted) return false;
+    ++next_;
+    return true;
+  }
+
+  bool finds(char wanted) {
+    skip_blanks();
+    return skips(wanted);
+  }
+
+  void expect(char wanted) {
+    if (!finds(wanted)) stop();
+  }
+
+  Value value(std::size_t depth) {
     document_.count_value();
-    stack_.push_back(value);
-    return true;
+    if (finds('"')) return text();
+    if (skips('[')) return container(Kind::list, ']', depth);
+    if (skips('{')) return container(Kind::dictionary, '}', depth);
+    if (skips('t')) return word("rue", Value::of(Kind::boolean, 1));
+    if (skips('f')) return word("alse", Value::of(Kind::boolean, 0));
+    if (skips('n')) return word("ull", {});
+    return number();
   }
 
-  bool begin() {
-    if (starts_.size() == most_nesting) reject_nesting();
-    starts_.push_back(stack_.size());
-    return true;
+  [[gnu::noinline]] Value container(Kind kind, char closer, std::size_t depth) {
+    if (depth == most_nesting) reject_nesting();
+    const std::size_t start = stack_.size();
+    if (!finds(closer)) {
+      do {
+        if (kind == Kind::dictionary) {
+          document_.count_value();
+          expect('"');
+          stack_.push_back(text());
+          expect(':');
+        }
+        stack_.push_back(value(depth + 1));
+      } while (finds(','));
+      expect(closer);
+    }
+    const Value made = document_.make(kind, std::span(stack_).subspan(start));
+    stack_.resize(start);
+    return made;
   }
 
-  bool end(Kind kind) {
-    const Value container = document_.make(kind, std::span(stack_).subspan(starts_.back()));
-    stack_.resize(starts_.back());
-    starts_.pop_back();
-    return push(container);
+  Value word(std::string_view rest, Value meaning) {
+    for (const char letter : rest) {
+      if (!skips(letter)) stop();
+    }
+    return meaning;
   }
 
+  // After its opening quote.
+  Value text() {
+    const char* first = next_;
+    const char* last = first;
+    while (last != end_ && *last != '"' && *last != '\\' &&
+           static_cast<unsigned char>(*last) >= ' ')
+      ++last;
+    next_ = last;
+    return skips('"') ? Value::of({first, static_cast<std::size_t>(last - first)}) : escaped(first);
+  }
+
+  [[gnu::noinline]] Value escaped(const char* first) {
+    while (next_ != end_ && *next_ != '"') next_ += *next_ == '\\' && end_ - next_ > 1 ? 2 : 1;
+    if (!skips('"')) stop();
+    const nlohmann::json decoded = nlohmann::json::parse(first - 1, next_, nullptr, false);
+    if (decoded.is_string()) return document_.copy(decoded.get_ref<const std::string&>());
+    next_ = first;
+    stop();
+  }
+
+  void digits() {
+    if (next_ == end_ || !is_digit(*next_)) stop();
+    next_ = std::find_if_not(next_, end_, is_digit);
+  }
+
+  Value number() {
+    const char* first = next_;
+    skips('-');
+    if (!skips('0')) digits();
+    const char* end_of_integer = next_;
+    if (skips('.')) digits();
+    if (skips('e') || skips('E')) {
+      if (!skips('+')) skips('-');
+      digits();
+    }
+    std::int64_t integer = 0;
+    const bool is_integer =
+        next_ == end_of_integer && std::from_chars(first, next_, integer).ec == std::errc();
+    return Value::of(is_integer ? Kind::integer : Kind::real, integer);
+  }
+
+  const char* begin_;
+  const char* next_;
+  const char* end_;
   Document& document_;
-  std::size_t bytes_;
-  std::vector<Value> stack_;
-  std::vector<std::size_t> starts_;  // of the open containers' items
+  std::vector<Value> stack_;  // the items of the containers that are open
 };
 
 }  // namespace
 
 Value parse_json(std::string_view bytes, Document& document) {
-  Builder builder(document, bytes.size());
-  nlohmann::json::sax_parse(bytes.data(), bytes.data() + bytes.size(), &builder);
-  return builder.root();
+  return JsonParser(bytes, document).run();
 }
 
 }  // namespace rw::replay::torch
