@@ -296,16 +296,16 @@ TEST_CASE("bad dumps are named, and other files are left alone") {
 TEST_CASE("a dump's text stays text on a terminal") {
   std::vector<NcclRank> job = nccl_job(2);
   job[0].script = R"(\u001b[2J\nclean.py)";
-  job[0].collective(10, R"(\u001b]0;x\u0007)");
+  job[0].collective(10, "broadcast");
   job[1].collective(10);
   const TempDir folder;
   write(folder, job);
   std::ofstream(folder / "\x1b[1m_rank_0") << job[0].json();
-  std::ofstream(folder / "\x1b[1m_rank_1") << "{";
+  std::ofstream(folder / "\x1b[1m_rank_1") << job[1].collective(11, R"(\u0007)").json();
   const Outcome outcome = rankwise_command({"replay", folder.path()});
   INFO(outcome);
   CHECK(outcome.says(R"(\x1b[2J\x0aclean.py:10)"));
-  CHECK(outcome.says(R"(\x1b[1m_rank_1 is truncated)"));
+  CHECK(outcome.says(R"(\x1b[1m_rank_1 is corrupt: "\x07" is no name)"));
   CHECK(outcome.output.find_first_of("\x1b\x07") == std::string::npos);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 namespace rw::replay::torch {
 namespace {
@@ -69,6 +70,18 @@ constexpr std::array<TypeName, 18> type_names{{
     {"ComplexDouble", RW_OPAQUE, 16},
 }};
 
+// A name that was garbled would pass for a mismatch.
+const char* unlisted_name(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) {
+    return letter < 128 && (std::isalnum(letter) != 0 || letter == '_');
+  };
+  const char* name = lasting_name(text);
+  if (!std::ranges::all_of(text, is_plain)) {
+    reject("is corrupt: \"{}\" is no name of an operation or a type", printable(text));
+  }
+  return name;
+}
+
 ElementType type_named(std::string_view recorded) {
   const auto* known = std::ranges::find(type_names, recorded, &TypeName::recorded);
   if (known != type_names.end() && known->dtype != RW_OPAQUE) {
@@ -76,7 +89,7 @@ ElementType type_named(std::string_view recorded) {
   }
   // The rest are packed and 8-bit types.
   return {RW_OPAQUE, known != type_names.end() ? known->opaque_size : 1,
-          lasting_name(recorded.empty() ? "unrecorded" : recorded)};
+          unlisted_name(recorded.empty() ? "unrecorded" : recorded)};
 }
 
 std::uint64_t elements_in(const Value& sizes) {
@@ -153,7 +166,6 @@ const char* lasting_name(std::string_view text) {
 }
 
 Call describe_call(std::string_view operation, const Value& entry) {
-  if (operation.size() > longest_name) lasting_name(operation);
   if (operation.starts_with("send") || operation.starts_with("recv")) {
     return describe_transfer(operation, entry);
   }
@@ -161,7 +173,7 @@ Call describe_call(std::string_view operation, const Value& entry) {
   const Compared compared = known != collectives.end() ? known->compared : Compared::nothing;
   // A dump has no roots and no reductions, so each goes as a kind that has neither, under its name.
   Call call;
-  call.user_name = known != collectives.end() ? known->name : lasting_name(operation);
+  call.user_name = known != collectives.end() ? known->name : unlisted_name(operation);
   call.kind = RW_OP_BARRIER;
   if (compared == Compared::element_type) call.type = inputs_of(entry).type();
   if (compared == Compared::element_type || compared == Compared::nothing) return call;
