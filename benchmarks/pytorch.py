@@ -141,7 +141,12 @@ def row(name: str, ours: str, theirs: str, ratio: str, target: str) -> None:
 
 
 def main() -> None:
-    parts = {"verdict": Bench.verdict, "schedule": Bench.schedule, "step": Bench.step, "memory": Bench.memory}
+    parts = {
+        "verdict": Bench.verdict,
+        "schedule": Bench.schedule,
+        "step": Bench.step,
+        "memory": Bench.memory,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--repeats", type=int, default=3)

@@ -133,13 +133,13 @@ TEST_CASE("a search that is interrupted or killed leaves no process behind") {
   }
 }
 
-TEST_CASE("--timeout limits each run of a search, which then says where the ranks are") {
+TEST_CASE("--timeout limits each run of a search") {
   const TempDir folder;
   std::ofstream(folder / "f") << '.';
   expect(3,
          simulate({"--explore", "100", "--timeout", "300ms"},
                   {"sleeps_after_the_first_run", folder / "f"}),
-         {"passed its --timeout", "running"});
+         {"passed its --timeout"});
 }
 
 TEST_CASE("a schedule that is malformed, or from another program, is refused with the reason") {

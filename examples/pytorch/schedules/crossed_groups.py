@@ -1,4 +1,4 @@
-"""Reduces gradients and metrics at once, on two groups. Odd ranks happen to start the metrics first.
+"""Reduces gradients and metrics at once, on two groups. Odd ranks start the metrics first.
 
 That works for as long as each GPU runs both kernels side by side, which CUDA does not promise. With
 --fixed, all ranks start them in one order.

@@ -1,4 +1,4 @@
-"""When a program is run many times, one interpreter imports PyTorch and forks the ranks of all runs.
+"""For a program that is run many times, one interpreter imports PyTorch and forks all its ranks.
 
 core/platform/fork_server.hpp describes how the launcher asks for that.
 """
