@@ -26,6 +26,13 @@ function(slow_tests)
   set_tests_properties(${ARGN} PROPERTIES LABELS slow)
 endfunction()
 
+# Has `./dev tsan` build and run this test of the current folder, made by rankwise_test.
+add_custom_target(threaded_tests)
+function(threaded_test name)
+  add_dependencies(threaded_tests ${name}_test)
+  set_property(TEST ${name} APPEND PROPERTY LABELS threaded)
+endfunction()
+
 function(skipped_test name reason)
   add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "skipped: ${reason}")
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)

@@ -7,3 +7,4 @@ rankwise_test(record
   LINKS rankwise rankwise_record)
 add_dependencies(record_test rankwise-minimal recorded_rank records_manual)
 target_compile_definitions(record_test PRIVATE "MINIMAL_PLUGIN=\"$<TARGET_FILE:rankwise-minimal>\"")
+threaded_test(record)

@@ -10,8 +10,11 @@ target_link_libraries(survivor PRIVATE rankwise ${CMAKE_DL_LIBS})
 set_target_properties(survivor PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/tests")
 add_dependencies(survivor rankwise-gloo rankwise-ucx)
 
-rankwise_test(recovery SOURCES crew.cpp deaths_test.cpp shrink_test.cpp sized_test.cpp soak_test.cpp
-  LINKS rankwise rankwise_rendezvous)
+rankwise_test(shrink SOURCES shrink_test.cpp sized_test.cpp LINKS rankwise)
+add_dependencies(shrink_test survivor)
+threaded_test(shrink)
+
+rankwise_test(recovery SOURCES crew.cpp deaths_test.cpp soak_test.cpp LINKS rankwise_rendezvous)
 add_dependencies(recovery_test survivor survive_a_crash rankwise_cli)
 if(TARGET rankwise-nccl)
   add_dependencies(recovery_test rankwise-nccl)

@@ -3,3 +3,4 @@ rankwise_test(rendezvous
           tcp_test.cpp token_test.cpp
   LINKS rankwise_rendezvous)
 add_dependencies(rendezvous_test scripted_rank)
+threaded_test(rendezvous)
