@@ -3,11 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <optional>
 
 #include "library.hpp"
-#include "notes.hpp"
-#include "region.hpp"
 
 namespace rw::ucx_backend {
 namespace {
@@ -119,22 +116,19 @@ Mesh::Mesh(const rw_group_info& info, Clock::time_point deadline)
     peers_[rank].world_rank = info.world_ranks == nullptr ? rank : info.world_ranks[rank];
   }
   Meeting meeting(*info.store, *this, deadline);
-  // Ranks share memory if they can map each other's, which leaves the choice to UCX's settings.
-  std::optional<Region> probe;
   const std::string card = note_of([&] {
     create_worker(info.network_interface);
     return Fields{address(0),
                   address(UCP_WORKER_ADDRESS_FLAG_NET_ONLY),
-                  probe.emplace(context(), 1).ticket(),
+                  probe_.emplace(context(), 1).ticket(),
                   kernel_identity(),
                   process_numbering(),
                   std::to_string(getpid())};
   });
   const std::vector<Fields> cards = meeting.share("card/", card, card_size);
 
-  const std::string verdict = note_of([&] {
+  const std::string linked = note_of([&] {
     const Fields& own = cards[rank_];
-    int first_neighbour = rank_;
     for (int rank = 0; rank < size(); ++rank) {
       if (rank == rank_) continue;
       const Fields& theirs = cards[rank];
@@ -145,17 +139,28 @@ Mesh::Mesh(const rw_group_info& info, Clock::time_point deadline)
       if (same_numbering && !own[numbering].empty() && theirs[process_id] != own[process_id]) {
         exits_.add(std::stoi(theirs[process_id]), rank);
       }
-      const Complaints unheard;
-      if (rank < first_neighbour && theirs[kernel] == own[kernel] &&
-          PeerRegion(peers_[rank].endpoint, theirs[probe_ticket]).data() != nullptr) {
-        first_neighbour = rank;
-      }
+      if (theirs[kernel] == own[kernel]) peers_[rank].probe_ticket = theirs[probe_ticket];
     }
-    return Fields{std::to_string(first_neighbour)};
+    return Fields{};
   });
-  const std::vector<Fields> verdicts = meeting.share("verdict/", verdict, 1);
+  meeting.share("linked/", linked, 0);
+}
+
+// Ranks share memory if they can map each other's, which leaves the choice to UCX's settings.
+int Mesh::find_first_neighbour() const {
+  const Complaints unheard;
+  for (int rank = 0; rank < rank_; ++rank) {
+    const Peer& peer = peers_[rank];
+    if (peer.probe_ticket.empty() || peer.endpoint == nullptr || peer.unreachable) continue;
+    if (PeerRegion(peer.endpoint, peer.probe_ticket).data() != nullptr) return rank;
+  }
+  return rank_;
+}
+
+void Mesh::settle_neighbours(const std::vector<Fields>& firsts) {
+  probe_.reset();
   for (int rank = 0; rank < size(); ++rank) {
-    if (rank == rank_ || verdicts[rank] != verdicts[rank_]) continue;
+    if (rank == rank_ || firsts[rank] != firsts[rank_]) continue;
     peers_[rank].shares_memory = peers_[rank_].shares_memory = true;
   }
 }

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "context.hpp"
+#include "notes.hpp"
 #include "rankwise/plugin.h"
+#include "region.hpp"
 #include "system.hpp"
 
 namespace rw::ucx_backend {
@@ -19,6 +22,7 @@ class Mesh {
     ucp_ep_h endpoint = nullptr;  // null for this rank, and once disconnected
     bool shares_memory = false;   // with this rank, which counts if any other does
     bool unreachable = false;     // its endpoint has failed
+    std::string probe_ticket;     // if it runs on this kernel
   };
 
   /// Meets the others through the store. If one member fails, all throw its error.
@@ -36,6 +40,13 @@ class Mesh {
   [[nodiscard]] int events() const { return events_; }
   ExitWatch& exits() { return exits_; }
 
+  /// The lowest rank whose memory this one can map. Ask only once every connection has carried a
+  /// message: UCX 1.13 aborts the process if a peer dies while what this sends waits for one.
+  [[nodiscard]] int find_first_neighbour() const;
+
+  /// Sets `shares_memory`, from what each member found.
+  void settle_neighbours(const std::vector<Fields>& firsts);
+
   /// Whether an endpoint has failed since the last call.
   bool take_alarm() { return std::exchange(alarm_, false); }
 
@@ -52,6 +63,7 @@ class Mesh {
   ExitWatch exits_;
   Context context_;
   std::shared_ptr<ucp_worker> worker_;
+  std::optional<Region> probe_;  // for the others to try to map
   int events_ = -1;
   bool alarm_ = false;
 };

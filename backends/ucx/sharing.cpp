@@ -74,6 +74,9 @@ void Group::map_peers(std::uint64_t bytes, void** regions) {
     }
     return all;
   };
+  const auto probe = [&] { return Fields{std::to_string(mesh_.find_first_neighbour())}; };
+  mesh_.settle_neighbours(agree(note_of(probe), 1));
+
   std::vector<void*> found(mesh_.size());
   const auto allocate = [&] {
     if (!mesh_.peer(mesh_.rank()).shares_memory) return Fields{""};

@@ -95,7 +95,10 @@ void* Traffic::hand_to_ucx(Transfer& transfer) {
   };
   if (message.direction == Direction::send) {
     params.cb.send = give_back;
-    const auto send = message.tag == channel::farewell ? ucp.tag_send_sync_nbx : ucp.tag_send_nbx;
+    // A synchronous send is as unsafe on a new connection as `Mesh::find_first_neighbour` is.
+    const bool is_synchronous =
+        message.tag == channel::farewell && peers_[message.peer].is_connected;
+    const auto send = is_synchronous ? ucp.tag_send_sync_nbx : ucp.tag_send_nbx;
     return send(mesh_.peer(message.peer).endpoint, message.data, message.bytes,
                 tag_from(mesh_.rank(), message.tag), &params);
   }
@@ -151,6 +154,7 @@ void Traffic::conclude(Transfer& transfer) {
     finished_.push_back(transfer.request);
   } else {
     --notes_;
+    peers_[message.peer].is_connected |= message.direction == Direction::send;
   }
   transfer.in_use = false;
   spare_.push_back(&transfer);

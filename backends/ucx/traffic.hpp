@@ -80,7 +80,8 @@ class Traffic {
     Cause farewell;  // a recv's buffer
     Cause departure;
     bool suspected = false;
-    bool has_heard = false;  // this rank's farewell
+    bool is_connected = false;  // a note has gone out to it
+    bool has_heard = false;     // this rank's farewell
   };
 
   void start(const Message& message, rw_request* request);

@@ -156,3 +156,18 @@ TEST_CASE("bad arguments to shrink are refused, and abort nothing") {
   Communicator alone = comms[0].shrink();
   check_usable(alone);
 }
+
+TEST_CASE("ranks that the watchdog frees from a deadlock can shrink and go on") {
+  const test::Variable overdue("RANKWISE_WATCHDOG", "200ms");
+  test::Job("gloo", 3).run([](Communicator& comm) {
+    int value = 0;
+    const auto error = test::error_of([&] {
+      comm.recv({&value, 1}, (comm.rank() + 1) % 3).wait();
+    });
+    REQUIRE(error);
+    CHECK(error->finding_kind() == FindingKind::deadlock);
+    comm = comm.shrink();
+    CHECK(comm.size() == 3);
+    check_usable(comm);
+  });
+}
