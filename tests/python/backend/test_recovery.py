@@ -10,7 +10,18 @@ HERE = Path(__file__).parent
 
 
 def with_one_failure(rankwise, script):
-    return [rankwise, "run", "-n", 3, "--max-failures", 1, "--backend", "gloo", sys.executable, script]
+    return [
+        rankwise,
+        "run",
+        "-n",
+        3,
+        "--max-failures",
+        1,
+        "--backend",
+        "gloo",
+        sys.executable,
+        script,
+    ]
 
 
 def test_the_manuals_program_shrinks(launch, rankwise, tmp_path):
