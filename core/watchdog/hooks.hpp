@@ -22,7 +22,7 @@ void check_setting();
 /// For a job that has its links, before its members open.
 void watch(const Job& job, const GroupIdentity& world);
 
-/// Throws `failure`, an error of the group, or the finding that stands for it. Hold no lock.
+/// Throws `failure`, an error of the group, with what is known of its cause. Hold no lock.
 [[noreturn, gnu::cold]] void throw_explained(std::uint64_t group, const Failure& failure);
 
 /// For each step of a wait whose timeout is its own, so that the error can say who was missing.

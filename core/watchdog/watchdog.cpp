@@ -263,7 +263,7 @@ void Watchdog::hear(Job& job, Peers& peers, int from, const Answer& answer) {
 void Watchdog::hear(Job& job, Peers& /*peers*/, int /*from*/, const Outcome& outcome) {
   job.surveyor.hear(outcome, surroundings_.now());
   if (outcome.failed_group != 0) open_case(outcome.failed_group).open_until = {};
-  if (outcome.verdict) accept(*outcome.verdict);
+  if (outcome.verdict) accept(*outcome.verdict, outcome.failed_group);
   if (!outcome.standing) return;
   for (Job& any : jobs_) {
     for (auto& [place, post] : any.posts) {
@@ -275,7 +275,7 @@ void Watchdog::hear(Job& job, Peers& /*peers*/, int /*from*/, const Outcome& out
   }
 }
 
-void Watchdog::accept(const Verdict& verdict) {
+void Watchdog::accept(const Verdict& verdict, std::uint64_t failed_group) {
   Failure failure(verdict.is_absence ? RW_ERROR_PEER_LOST : RW_ERROR_ABORTED, verdict.text);
   failure.finding_kind = verdict.finding_kind;
   failure.finding_json = verdict.finding_json;
@@ -285,7 +285,7 @@ void Watchdog::accept(const Verdict& verdict) {
     known.finding = failure;
     known.open_until = {};
     for (Job& job : jobs_) {
-      if (job.posts.contains({ending.group, ending.rank})) {
+      if (ending.group != failed_group && job.posts.contains({ending.group, ending.rank})) {
         job.groups_to_end.emplace_back(ending.group, failure);
       }
     }
@@ -361,11 +361,7 @@ void Watchdog::say_farewell(Job& job, Peers& peers, const control::Member& membe
 }
 
 void Watchdog::explain(Job& job, std::uint64_t group, bool is_deserted, Failure& cause) {
-  if (!cause.finding_kind.empty()) return;
-  const Case* known = find_case(group);
-  if (known != nullptr && known->finding) {
-    cause = *known->finding;
-  } else if (is_deserted && known == nullptr) {
+  if (is_deserted && find_case(group) == nullptr) {
     open_case(group).open_until = surroundings_.now() + time_to_conclude;
     job.surveyor.request({group}, surroundings_.now());
   } else if (cause.status == RW_ERROR_TIMEOUT) {
@@ -394,7 +390,8 @@ Failure Watchdog::explained(std::uint64_t group, const Failure& failure) {
     if (known == nullptr)
       return failure.lost_ranks.empty() ? with_standing(group, failure) : failure;
     if (known->finding) {
-      Failure finding = *known->finding;
+      Failure finding =
+          known->finding->reworded(fmt::format("{}\n{}", failure.what(), known->finding->what()));
       finding.lost_ranks = failure.lost_ranks;
       return finding;
     }

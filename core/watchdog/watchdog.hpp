@@ -49,7 +49,7 @@ class Watchdog {
 
   std::shared_ptr<control::Listener> watch(Terms terms);
 
-  /// The finding that stands for `failure`, an error of the group, or else that itself. If the
+  /// `failure`, an error of the group, with the finding or the standing behind it. If the
   /// group has failed because a member left, this waits a moment for the ranks to find out where.
   Failure explained(std::uint64_t group, const Failure& failure);
 
@@ -100,7 +100,7 @@ class Watchdog {
   void hear(Job& job, control::Peers& peers, int from, const Farewell& farewell);
   template <class AuditMessage>
   void hear(Job& job, control::Peers& peers, int from, const AuditMessage& message);
-  void accept(const Verdict& verdict);
+  void accept(const Verdict& verdict, std::uint64_t failed_group);
 
   void finish_business(Job& job, control::Peers& peers, const Place& place,
                        std::unique_lock<std::mutex>& lock);

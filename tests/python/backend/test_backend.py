@@ -98,7 +98,8 @@ print("last:", large[-1].item() if dist.get_rank() == 1 else "pending")
 def test_forks_a_rank_that_leaves_and_an_exit_with_work_pending(torchrun, tmp_path, plugin):
     (tmp_path / "script.py").write_text(ENDINGS)
     output = torchrun(tmp_path / "script.py", ranks=2, plugin=plugin)
-    assert re.search(r"lost: .*rank 0 never reaches all_reduce.*\n.*script.py:\d+", output), output
+    assert re.search(r"lost: all_reduce at .*script.py:\d+.*rank 0", output), output
+    assert "error[missing-rank]: rank 0 never reaches all_reduce #1" in output
     assert "last: 2.0" in output
 
 
