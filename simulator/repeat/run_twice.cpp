@@ -321,6 +321,7 @@ class Check {
   std::optional<Finding::Origin> find_origin(const Suspicion& suspicion) {
     const auto& allocators = suspicion.refilled->transcript.allocators;
     std::vector<AllocatorKey> all;
+    all.reserve(allocators.size());
     for (const auto& [key, sites] : allocators) all.push_back(key);
     std::span<const AllocatorKey> keys = all;
     bool is_shown = false;
