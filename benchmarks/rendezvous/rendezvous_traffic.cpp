@@ -2,7 +2,10 @@
 // usage: rendezvous_traffic [BACKEND PROCESSES...], where the backend `none` leaves only the core
 #include <rankwise/plugin.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 
+#include <array>
 #include <cstdlib>
 #include <future>
 #include <rankwise/open.hpp>
@@ -13,6 +16,9 @@
 #include "support/settings.hpp"
 
 namespace {
+
+// So many share a real process, which its limit on open files allows.
+constexpr int batch_size = 25;
 
 const rw_services* core = nullptr;
 
@@ -36,24 +42,49 @@ const rw_plugin no_backend = [] {
   return table;
 }();
 
-void measure(const std::string& backend, int processes) {
-  const rw::TcpStoreServer server({"127.0.0.1", 0}, {rw::settings::token.text()});
-  rankwise::Config config{.backend = backend,
-                          .plugin = backend == "none" ? &no_backend : nullptr,
-                          .store_url = fmt::format("tcp://127.0.0.1:{}", server.port()),
-                          .process_count = processes,
-                          .checks = false};
-  const auto start = std::chrono::steady_clock::now();
+// Opens the processes from `first` on, tells the parent, and closes them when it hangs up.
+[[noreturn]] void run_batch(rankwise::Config config, int first, const rw::Descriptor& parent) try {
+  const int end = std::min(first + batch_size, config.process_count);
   std::vector<std::future<rankwise::Communicator>> opening;
-  for (; config.process_index < processes; ++config.process_index) {
+  for (config.process_index = first; config.process_index < end; ++config.process_index) {
     opening.push_back(std::async(std::launch::async, [config] { return rankwise::open(config); }));
   }
   std::vector<rankwise::Communicator> comms;
   for (auto& each : opening) {
     comms.push_back(each.get());
-    if (comms.back().rank() != std::ssize(comms) - 1 || comms.back().size() != processes) {
+    if (comms.back().rank() != first++ || comms.back().size() != config.process_count) {
       throw std::runtime_error("a process got the wrong place");
     }
+  }
+  char mark = '!';
+  _exit(write(parent.get(), &mark, 1) == 1 && read(parent.get(), &mark, 1) == 0 ? 0 : 1);
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  _exit(1);
+}
+
+void measure(const std::string& backend, int processes) {
+  const rw::TcpStoreServer server({"127.0.0.1", 0}, {rw::settings::token.text()});
+  const rankwise::Config config{.backend = backend,
+                                .plugin = backend == "none" ? &no_backend : nullptr,
+                                .store_url = fmt::format("tcp://127.0.0.1:{}", server.port()),
+                                .process_count = processes,
+                                .checks = false};
+  const auto start = std::chrono::steady_clock::now();
+  std::vector<rw::Descriptor> batches;
+  for (int first = 0; first < processes; first += batch_size) {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0)
+      throw std::runtime_error("no socket");
+    batches.emplace_back(ends[0]);
+    const rw::Descriptor parent(ends[1]);
+    if (fork() != 0) continue;
+    batches.clear();
+    run_batch(config, first, parent);
+  }
+  for (const rw::Descriptor& batch : batches) {
+    char mark = 0;
+    if (read(batch.get(), &mark, 1) != 1) throw std::runtime_error("the job did not open");
   }
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   const rw::TcpStoreServer::Tally tally = server.tally();
@@ -61,11 +92,8 @@ void measure(const std::string& backend, int processes) {
   fmt::print("{:<8}{:>10}{:>10}{:>12}{:>15.1f}{:>12.0f}{:>9.2f}\n", backend, processes,
              tally.requests, tally.bytes, each(tally.requests), each(tally.bytes), took.count());
   std::fflush(stdout);
-
-  std::vector<std::jthread> closing;
-  closing.reserve(comms.size());
-  for (rankwise::Communicator& comm : comms) {
-    closing.emplace_back([&comm] { const rankwise::Communicator closed = std::move(comm); });
+  batches.clear();
+  while (wait(nullptr) > 0) {
   }
 }
 

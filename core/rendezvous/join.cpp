@@ -35,11 +35,10 @@ Attended serve_and_join(const Doorway& doorway, const Attendee& attendee) {
   const auto served = std::make_shared<Doorway::Served>(doorway.serve(attendee.timeout));
   try {
     Attended attended = join_on({served, served->client.get()}, attendee);
-    served->server->favour_present_clients(attendee.timeout);
+    served->server->favour_present_clients();
     return attended;
   } catch (const Failure& failure) {
-    // Just long enough for the others to read the same error.
-    served->server->favour_present_clients(std::chrono::seconds(2));
+    served->server->favour_present_clients();
     if (failure.status != RW_ERROR_TIMEOUT || served->server->tally().refusals == 0) throw;
     fail(failure.status, "{} (the store refused a caller with another RANKWISE_TOKEN or job)",
          failure.what());

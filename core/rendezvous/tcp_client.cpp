@@ -108,8 +108,8 @@ class TcpStore final : public Store {
     const std::lock_guard lock(mutex_);
     auto [kind, value] = std::move(replies_.extract(id).mapped());
     if (kind == wire::Kind::full) {
-      fail(RW_ERROR_SETUP, "the store at {} is full, with {} MiB; open and split less often",
-           server_, wire::store_capacity >> 20);
+      fail(RW_ERROR_SETUP, "the store at {} is full, with {} MiB; open less often", server_,
+           wire::store_capacity >> 20);
     }
     if (kind != wire::Kind::done) return std::nullopt;
     return std::move(value);

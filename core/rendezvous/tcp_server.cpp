@@ -1,6 +1,5 @@
 #include "rendezvous/tcp_server.hpp"
 
-#include <algorithm>
 #include <array>
 #include <condition_variable>
 #include <csignal>
@@ -25,6 +24,9 @@ using std::chrono::nanoseconds;
 // out.
 constexpr nanoseconds least_patience = std::chrono::milliseconds(250);
 
+// Clients need the store only until they have opened, so this is for them to read of a failure.
+constexpr nanoseconds time_to_linger = std::chrono::seconds(2);
+
 struct Connection : StoreService::Client {
   Connection(Descriptor accepted, const Credentials& credentials, std::uint64_t number)
       : socket(std::move(accepted)),
@@ -37,7 +39,7 @@ struct Connection : StoreService::Client {
   Deadline may_yield{least_patience};
   Deadline must_be_admitted{handshake_patience};
   std::pair<bool, bool> watched_for{true, false};
-  nanoseconds patience{};  // how long `linger` waits for it
+  bool is_favoured = false;
 };
 
 // The program's signals must reach its own threads, which may be waiting for them.
@@ -100,21 +102,19 @@ class TcpStoreServer::Loop {
     change([&] { --holders_; });
   }
 
-  void favour_present_clients(nanoseconds patience) {
+  void favour_present_clients() {
     const std::lock_guard lock(mutex_);
     for (auto& [number, each] : connections_) {
-      if (!strangers_.contains(each.arrival)) each.patience = std::max(each.patience, patience);
+      each.is_favoured = !strangers_.contains(each.arrival);
     }
   }
 
   void linger() {
     std::unique_lock lock(mutex_);
     if (holders_ > 0) return;
-    nanoseconds patience{};
-    for (const auto& [number, each] : connections_) patience = std::max(patience, each.patience);
     lingering_ = true;
     wake();
-    stopping_.wait_until(lock, Deadline(patience).time(), [&] { return stopped_; });
+    stopping_.wait_until(lock, Deadline(time_to_linger).time(), [&] { return stopped_; });
   }
 
  private:
@@ -259,7 +259,7 @@ class TcpStoreServer::Loop {
     // One that came for a later join would wait here in vain; it looks for the next server.
     for (auto next = connections_.begin(); next != connections_.end();) {
       Connection& each = (next++)->second;
-      if (each.patience == nanoseconds{}) drop(each);
+      if (!each.is_favoured) drop(each);
     }
   }
 
@@ -309,9 +309,7 @@ bool TcpStoreServer::hold() { return loop_->hold(); }
 
 void TcpStoreServer::release() { loop_->release(); }
 
-void TcpStoreServer::favour_present_clients(nanoseconds patience) {
-  loop_->favour_present_clients(patience);
-}
+void TcpStoreServer::favour_present_clients() { loop_->favour_present_clients(); }
 
 void TcpStoreServer::linger() { loop_->linger(); }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 
@@ -33,10 +32,11 @@ class TcpStoreServer {
   [[nodiscard]] bool hold();
   void release();
 
-  /// Has `linger` wait up to `patience` for those that are connected now.
-  void favour_present_clients(std::chrono::nanoseconds patience);
+  /// Has `linger` wait for those that are connected now.
+  void favour_present_clients();
 
-  /// Unless it is held: frees the port, and stops once the favoured clients have left.
+  /// Unless it is held: frees the port, and stops once the favoured clients have left or had a
+  /// moment.
   void linger();
 
  private:

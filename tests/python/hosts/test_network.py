@@ -70,20 +70,25 @@ def test_shared_memory_is_private(cluster, scripted):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize(("host", "cut_off"), [("node09", {3}), ("node07", {0, 1})])
+@pytest.mark.parametrize(
+    ("backend", "unplugged", "lost_to_each"),
+    [
+        ("gloo", "node09", ["rank 3 is"] * 3 + ["ranks 0-2 are"]),
+        ("ucx", "node07", ["ranks 2-3 are"] * 2 + ["ranks 0-1 are"] * 2),
+    ],
+)
 def test_a_partition_ends_in_an_error_that_names_the_other_side(
-    cluster, scripted, backend, host, cut_off
+    cluster, scripted, backend, unplugged, lost_to_each
 ):
-    timeout = 5
+    timeout, slack = 5, 10
     steps = ["open", "sum", "tell=summed", "keep-summing"]
-    ranks = cluster.start_ranks(scripted, *steps, RANKWISE_BACKEND=backend, RANKWISE_TIMEOUT=timeout)
+    settings = {"RANKWISE_BACKEND": backend, "RANKWISE_TIMEOUT": timeout}
+    ranks = cluster.start_ranks(scripted, *steps, **settings)
     for job in ranks:
         job.await_output("summed")
-    cluster.unplug(host)
+    cluster.unplug(unplugged)
     start = time.monotonic()
-    for job in ranks:
-        job.await_output("status ")
-    print(f"{time.monotonic() - start:.1f} s")
-    for rank, job in enumerate(ranks):
-        print(job.finish(1), f"{time.monotonic() - start:.1f} s")
+    outputs = [job.finish(1) for job in ranks]
+    assert time.monotonic() - start < timeout + slack
+    for output, lost in zip(outputs, lost_to_each, strict=True):
+        assert f"{lost} not answering" in output.partition("status ")[2], output
