@@ -1,4 +1,4 @@
-// What opening a job asks of its store. Each process is a thread with a connection of its own.
+// What opening a job asks of its store.
 // usage: rendezvous_traffic [BACKEND PROCESSES...], where the backend `none` leaves only the core
 #include <rankwise/plugin.h>
 #include <sys/resource.h>
@@ -7,7 +7,6 @@
 
 #include <array>
 #include <cstdlib>
-#include <future>
 #include <rankwise/open.hpp>
 
 #include "rendezvous/handshake.hpp"
@@ -16,9 +15,6 @@
 #include "support/settings.hpp"
 
 namespace {
-
-// So many share a real process, which its limit on open files allows.
-constexpr int batch_size = 25;
 
 const rw_services* core = nullptr;
 
@@ -42,19 +38,11 @@ const rw_plugin no_backend = [] {
   return table;
 }();
 
-// Opens the processes from `first` on, tells the parent, and closes them when it hangs up.
-[[noreturn]] void run_batch(rankwise::Config config, int first, const rw::Descriptor& parent) try {
-  const int end = std::min(first + batch_size, config.process_count);
-  std::vector<std::future<rankwise::Communicator>> opening;
-  for (config.process_index = first; config.process_index < end; ++config.process_index) {
-    opening.push_back(std::async(std::launch::async, [config] { return rankwise::open(config); }));
-  }
-  std::vector<rankwise::Communicator> comms;
-  for (auto& each : opening) {
-    comms.push_back(each.get());
-    if (comms.back().rank() != first++ || comms.back().size() != config.process_count) {
-      throw std::runtime_error("a process got the wrong place");
-    }
+// Tells the parent once it has opened, and ends when that hangs up.
+[[noreturn]] void run_process(const rankwise::Config& config, const rw::Descriptor& parent) try {
+  const rankwise::Communicator comm = rankwise::open(config);
+  if (comm.rank() != config.process_index || comm.size() != config.process_count) {
+    throw std::runtime_error("a process got the wrong place");
   }
   char mark = '!';
   _exit(write(parent.get(), &mark, 1) == 1 && read(parent.get(), &mark, 1) == 0 ? 0 : 1);
@@ -65,26 +53,28 @@ const rw_plugin no_backend = [] {
 
 void measure(const std::string& backend, int processes) {
   const rw::TcpStoreServer server({"127.0.0.1", 0}, {rw::settings::token.text()});
-  const rankwise::Config config{.backend = backend,
-                                .plugin = backend == "none" ? &no_backend : nullptr,
-                                .store_url = fmt::format("tcp://127.0.0.1:{}", server.port()),
-                                .process_count = processes,
-                                .checks = false};
+  rankwise::Config config{.backend = backend,
+                          .plugin = backend == "none" ? &no_backend : nullptr,
+                          .store_url = fmt::format("tcp://127.0.0.1:{}", server.port()),
+                          .process_count = processes,
+                          .checks = false};
   const auto start = std::chrono::steady_clock::now();
-  std::vector<rw::Descriptor> batches;
-  for (int first = 0; first < processes; first += batch_size) {
+  std::vector<rw::Descriptor> children;
+  for (; config.process_index < processes; ++config.process_index) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0)
       throw std::runtime_error("no socket");
-    batches.emplace_back(ends[0]);
+    children.emplace_back(ends[0]);
     const rw::Descriptor parent(ends[1]);
-    if (fork() != 0) continue;
-    batches.clear();
-    run_batch(config, first, parent);
+    const pid_t child = fork();
+    if (child < 0) throw std::runtime_error("cannot start so many processes");
+    if (child > 0) continue;
+    children.clear();
+    run_process(config, parent);
   }
-  for (const rw::Descriptor& batch : batches) {
+  for (const rw::Descriptor& child : children) {
     char mark = 0;
-    if (read(batch.get(), &mark, 1) != 1) throw std::runtime_error("the job did not open");
+    if (read(child.get(), &mark, 1) != 1) throw std::runtime_error("the job did not open");
   }
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   const rw::TcpStoreServer::Tally tally = server.tally();
@@ -92,7 +82,7 @@ void measure(const std::string& backend, int processes) {
   fmt::print("{:<8}{:>10}{:>10}{:>12}{:>15.1f}{:>12.0f}{:>9.2f}\n", backend, processes,
              tally.requests, tally.bytes, each(tally.requests), each(tally.bytes), took.count());
   std::fflush(stdout);
-  batches.clear();
+  children.clear();
   while (wait(nullptr) > 0) {
   }
 }
@@ -104,6 +94,7 @@ int main(int argc, char** argv) try {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
+  setenv(rw::settings::connect_timeout.name, "10m", 0);  // they share this machine's cores
   setenv(rw::settings::store_hosted.name, "1", 1);
   setenv(rw::settings::token.name, rw::new_token().c_str(), 1);
 

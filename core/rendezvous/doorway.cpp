@@ -90,7 +90,8 @@ std::shared_ptr<Store> Doorway::connect_through_torchrun(nanoseconds timeout) co
       if (server == nullptr) continue;
       const StoreKey key{key_.token, note->substr(0, space)};
       int error = 0;
-      if (auto store = call_tcp_store(*server, deadline, key, error)) return store;
+      const Deadline attempt(std::min<nanoseconds>(deadline.left(), handshake_patience));
+      if (auto store = call_tcp_store(*server, attempt, key, error)) return store;
       last = fmt::format("nothing serves the store at {} ({})", server->text(), error_text(error));
     } catch (const Failure& failure) {
       last = failure.what();  // an old note's port may be anybody's by now

@@ -16,7 +16,7 @@ namespace {
 
 using std::chrono::nanoseconds;
 
-// Our server answers from a thread of its own, so what is silent for this long is something else.
+// The least that a server is given, however short the timeout. A crowded one may need all of that.
 constexpr nanoseconds greeting_patience = std::chrono::seconds(5);
 // A server that is stopping hangs up on those it has not greeted; one that keeps at it is not ours.
 constexpr int most_hang_ups = 20;
@@ -146,16 +146,20 @@ class TcpStore final : public Store {
 
 // 0 once admitted; else ECONNRESET if the other end hung up without a word, or ECONNABORTED if it
 // did so later, as a crowded server of ours may.
-int shake_hands(const Descriptor& socket, const Endpoint& server, const StoreKey& key) {
+int shake_hands(const Descriptor& socket, const Endpoint& server, const StoreKey& key,
+                nanoseconds patience) {
+  const Deadline deadline(patience);
   Handshake handshake(Handshake::Role::caller, {wire::protocol, key.token, key.job});
   std::string input;
   std::string output;
   int hang_up = ECONNRESET;
   while (handshake.advance(input, output) == Handshake::State::pending) {
-    const Deadline deadline(greeting_patience);
     net::send_all(socket, std::exchange(output, {}), deadline);  // on failure, it may have spoken
     if (!net::await(socket, POLLIN, deadline)) {
-      not_our_store(server, "did not answer within " + describe_duration(greeting_patience));
+      not_our_store(
+          server,
+          fmt::format("did not answer within {}, unless its process is stopped",
+                      describe_duration(std::chrono::round<std::chrono::seconds>(patience))));
     }
     if (!net::receive_some(socket, input)) return hang_up;
     hang_up = ECONNABORTED;
@@ -177,7 +181,8 @@ std::shared_ptr<Store> call(const Endpoint& server, const std::vector<net::Addre
          error_text(error));
   }
   if (!socket && error == EACCES && server.is_private) not_our_store(server, "is another user's");
-  if (socket) error = shake_hands(socket, server, key);
+  if (socket)
+    error = shake_hands(socket, server, key, std::max(deadline.left(), greeting_patience));
   if (error != 0) return nullptr;
   return make_tcp_store(std::move(socket), server.text(), patience);
 }

@@ -86,14 +86,17 @@ TEST_CASE("a port in use is named") {
 }
 
 TEST_CASE("something else on the port is not taken for the store") {
-  const auto check = [](const Stranger& stranger, std::string_view behaviour) {
-    check_join_fails(request_for(1, 2, stranger.url()), RW_ERROR_SETUP,
+  const auto check = [](const Stranger& stranger, std::string_view behaviour,
+                        std::chrono::nanoseconds timeout = for_ever) {
+    rw::JoinRequest request = request_for(1, 2, stranger.url());
+    request.timeout = timeout;
+    check_join_fails(request, RW_ERROR_SETUP,
                      "not a Rankwise store of this version: it " + std::string(behaviour));
   };
   check({"HTTP/1.1 400\r\n", false}, "answered \"HTTP/1.1 400\\x0d\\x0a\"");
   check({"rankwise store 2?\n", false}, "answered");
   check({"", true}, "hangs up");
-  check({"", false}, "did not answer");
+  check({"", false}, "did not answer within 5 s", 4s);
 }
 
 TEST_CASE("a process 0 that never arrives is named") {
