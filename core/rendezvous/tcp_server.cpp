@@ -2,12 +2,12 @@
 
 #include <array>
 #include <condition_variable>
-#include <csignal>
 #include <map>
 #include <mutex>
 #include <thread>
 #include <unordered_map>
 
+#include "platform/scheduling.hpp"
 #include "rendezvous/handshake.hpp"
 #include "rendezvous/poller.hpp"
 #include "rendezvous/socket.hpp"
@@ -42,21 +42,6 @@ struct Connection : StoreService::Client {
   bool is_favoured = false;
 };
 
-// The program's signals must reach its own threads, which may be waiting for them.
-template <class Body>
-std::thread thread_without_signals(Body body) {
-  struct Blocker {
-    sigset_t before{};
-    Blocker() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~Blocker() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  } const blocker;
-  return std::thread(body);
-}
-
 }  // namespace
 
 class TcpStoreServer::Loop {
@@ -72,7 +57,7 @@ class TcpStoreServer::Loop {
     bell_ = Descriptor(ends[0]);
     bell_pull_ = Descriptor(ends[1]);
     poller_.watch(bell_, true);
-    thread_ = thread_without_signals([this] { run(); });
+    thread_ = start_quiet_thread("rankwise-store", [this] { run(); });
   }
 
   ~Loop() {

@@ -94,6 +94,14 @@ TEST_CASE("with --max-failures, so many may fail while the others carry on") {
   CHECK(run(launch(2) + Words{"--max-failures=-1"} + scripted({})).status == 2);
 }
 
+TEST_CASE("with LOCAL_RANK alone a process takes that device, and cannot open a share") {
+  const Words job = launch(3) + Words{"env", "-uLOCAL_WORLD_SIZE", "RANKWISE_DEVICES=8"};
+  const Outcome outcome = run(job + scripted({"open", "device"}));
+  CHECK(outcome.says("[1] device 1\n"));
+  CHECK(outcome.says("[2] device 2\n"));
+  CHECK(run(job + scripted({"open-all"})).says("LOCAL_RANK is set but LOCAL_WORLD_SIZE is not"));
+}
+
 TEST_CASE("everything after the program belongs to it") {
   const Words print{"printf", "<%s>", "-n", "5", "--help", "--", "", "a b", "run"};
   const std::string expected = "[0] <-n><5><--help><--><><a b><run>\n";

@@ -36,6 +36,10 @@ void perform(const std::string& step, const std::string& value,
     comms.push_back(rankwise::open());
   } else if (step == "open-alone") {
     comms.push_back(rankwise::open({.process_count = 1}));
+  } else if (step == "open-all") {
+    comms = rankwise::open_all();
+  } else if (step == "device") {
+    std::printf("device %d\n", comms.back().device());
   } else if (step == "close") {
     comms.pop_back();
   } else if (step == "sum") {

@@ -142,7 +142,9 @@ def can_make_hosts():
     kinds = ["--net", "--uts", "--ipc", "--mount", "--pid", "--fork", "--mount-proc"]
     trial = subprocess.run(["unshare", *kinds, "sh", "-ec", script], capture_output=True, text=True)
     if trial.returncode != 0:
-        pytest.skip(f"namespaces with veth need root and a kernel's support: {trial.stderr.strip()}")
+        pytest.skip(
+            f"namespaces with veth need root and a kernel's support: {trial.stderr.strip()}"
+        )
 
 
 @pytest.fixture

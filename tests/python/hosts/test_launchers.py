@@ -153,7 +153,9 @@ def slurm(cluster):
     deadline = time.monotonic() + 120
     while cluster.run(first, "sinfo", "--noheader", "--format=%t %D", **env) != "idle 3\n":
         are_running = all(daemon.process.poll() is None for daemon in daemons)
-        assert are_running and time.monotonic() < deadline, "\n".join(daemon.output for daemon in daemons)
+        assert are_running and time.monotonic() < deadline, "\n".join(
+            daemon.output for daemon in daemons
+        )
         time.sleep(0.2)
     return lambda *words: cluster.run(first, *words, **env)
 
@@ -167,3 +169,11 @@ def test_srun(cluster, slurm, scripted):
     batch = f"--wrap={scripted} open sum"
     slurm("sbatch", "--wait", "--ntasks=2", "--output=batch", batch)
     assert_sums((cluster.folder / "batch").read_text(), 1)
+
+
+def test_a_task_that_is_shown_only_its_own_gpu_takes_it(start, rankwise, scripted):
+    if not (rankwise.parents[1] / "lib/rankwise/librankwise-nccl.so").exists():
+        pytest.skip("the NCCL plugin is not built")
+    script = 'SLURM_PROCID=$RANK CUDA_VISIBLE_DEVICES=$RANK exec "$0" open device'
+    job = [rankwise, "run", "-n", 2, "--standin", "sh", "-c", script, scripted]
+    assert start(*job, SLURM_NTASKS=2, SLURM_GPUS_PER_TASK=1).finish().count("device 0") == 2

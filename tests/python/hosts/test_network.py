@@ -1,6 +1,8 @@
 """Jobs of 2, 1 and 1 ranks on three hosts."""
 
+import os
 import re
+import sys
 import time
 
 import pytest
@@ -92,3 +94,32 @@ def test_a_partition_ends_in_an_error_that_names_the_other_side(
     assert time.monotonic() - start < timeout + slack
     for output, lost in zip(outputs, lost_to_each, strict=True):
         assert f"{lost} not answering" in output.partition("status ")[2], output
+
+
+STRANGER = """
+import contextlib, socket, sys
+def call(port): return socket.create_connection(("127.0.0.1", int(port)))
+idle = [call(port) for port in sys.argv[1:] for _ in range(300)]
+for port in sys.argv[1:]:
+    for stray in (b"GET / HTTP/1.1\\r\\n\\r\\n" * 9, b"rankwise ", bytes(32 << 20)):
+        with contextlib.suppress(ConnectionError), call(port) as connection:
+            connection.sendall(stray)
+for connection in idle:
+    with contextlib.suppress(ConnectionError):
+        while connection.recv(100): pass
+"""
+
+
+@pytest.mark.slow
+def test_strangers_on_every_port_are_dropped_and_the_job_goes_on(cluster, rankwise, scripted):
+    host, gate = cluster.hosts[0], cluster.folder / "gate"
+    os.mkfifo(gate)
+    steps = ["open", "sum", "0:tell=ready", f"0:await={gate}", "split=0", "open", "long-sum=7"]
+    job = cluster.start(host, rankwise, "run", "-n", 2, "--backend", "gloo", scripted, *steps)
+    job.await_output("ready")
+    sockets = cluster.run(host, "ss", "--tcp", "--listening", "--numeric", "--no-header")
+    ports = re.findall(r"127\.0\.0\.1:(\d+)", sockets)
+    assert len(ports) >= 3, sockets  # the store, and each process's control links
+    cluster.run(host, sys.executable, "-c", STRANGER, *ports)
+    gate.write_text("")
+    assert job.finish().count("7 sums are right") == 2
