@@ -25,6 +25,7 @@ struct Pin {
   std::uint64_t choice = 0;
   std::uint32_t answer = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparison with 0 for one of pointers
   auto operator<=>(const Pin&) const = default;
 };
 

@@ -54,7 +54,7 @@ void run_in_order(int workers, Next next, Run run, Take take) {
   const auto work = [&](int worker) {
     std::unique_lock lock(mutex);
     try {
-      while (!is_over) {
+      while (!is_over) {  // NOLINT(bugprone-infinite-loop): `fly` and other threads set it
         if (std::optional<Job> job = flights.size() < most_flights ? next() : std::nullopt) {
           flights.push_back({std::move(*job)});
           fly(flights.back(), worker, lock);
