@@ -41,7 +41,7 @@ def serve() -> None:
     for number, stream in enumerate(child.streams):
         os.dup2(stream, number)
         os.close(stream)
-    os.environ.update(entry.split("=", 1) for entry in child.entries)
+    os.environ.update(dict(entry.split("=", 1) for entry in child.entries))
 
 
 def _fork_keepers(requests: socket.socket) -> int:
