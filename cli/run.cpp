@@ -23,8 +23,12 @@ void check_that_it_opens(const std::string& backend, bool standin) {
   }
   if (standin) return;                                // this process would load the real libraries
   setenv(settings::network_interface.name, "lo", 1);  // as the ranks will have it
+  // The trial is no job, and must not leave a record among those of the real one.
+  const std::string record_dir = settings::record_dir.text();
+  unsetenv(settings::record_dir.name);
   const rankwise::Communicator alone =
       rankwise::open({.backend = backend, .store = make_memory_store(), .process_count = 1});
+  if (!record_dir.empty()) setenv(settings::record_dir.name, record_dir.c_str(), 1);
 }
 
 }  // namespace

@@ -289,12 +289,12 @@ void add_doubts(Recording& recording) {
     const bool is_cut_short = ending.kind == Ending::Kind::vanished &&
                               !std::ranges::all_of(history.members, &Member::closed);
     if (is_cut_short || ending.kind == Ending::Kind::signalled || failed_by_itself(ending)) {
-      add(describe(ending));
+      add("the process " + describe(ending));
     }
-    if (history.damaged) add("left a damaged record, which may lack calls");
+    if (history.damaged) add("the record is damaged, and may lack calls");
     for (const Event& event : history.events) {
       if (event.kind != Event::Kind::open || event.state == Event::State::done) continue;
-      add(fmt::format("had not finished opening group \"{}\"",
+      add(fmt::format("group \"{}\" had not finished opening",
                       history.members[event.member].group.name));
     }
     const auto failed = std::ranges::find_if(
@@ -308,7 +308,7 @@ void add_doubts(Recording& recording) {
   }
   recording.doubts = std::move(errors);
   for (const auto& [doubt, ranks] : ranks_by_doubt) {
-    recording.doubts.push_back(describe_ranks(ranks) + " " + doubt);
+    recording.doubts.push_back(describe_ranks(ranks) + ": " + doubt);
   }
   if (has_wrapped) {
     recording.notes.emplace_back(

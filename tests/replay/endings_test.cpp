@@ -37,9 +37,9 @@ TEST_CASE("a rank that is absent is blamed only if it can no longer come") {
   expect(late, replay(job), "rank 2 had not reached all_reduce #2 in group \"world\"");
 
   job[2].end(Kind::vanished);
-  expect(late, replay(job), "rank 2 ended with no last word");
+  expect(late, replay(job), "rank 2: the process ended with no last word");
   job[2].end(Kind::signalled, SIGTERM);
-  expect(late, replay(job), "rank 2 was killed by SIGTERM");
+  expect(late, replay(job), "rank 2: the process was killed by SIGTERM");
 
   job[2].exit();
   expect("missing-rank 0,1@20 2@10", replay(job), "rank 2 never reaches all_reduce #2");
@@ -180,7 +180,7 @@ TEST_CASE("a job is clean only if every rank is accounted for") {
   expect("clean", replay(job));
   expect("inconclusive", replay(job, {1}), "no record");
   job[1].history.damaged = true;
-  expect("inconclusive", replay(job), "rank 1 left a damaged record");
+  expect("inconclusive", replay(job), "rank 1: the record is damaged");
   job[1].history.damaged = false;
   job[1].end(Kind::vanished);
   expect("inconclusive", replay(job));

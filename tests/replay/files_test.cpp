@@ -91,6 +91,18 @@ TEST_CASE("a folder with nothing usable is inconclusive, and one with nothing at
       3, "empty.rwrec");
 }
 
+TEST_CASE("the launcher leaves no record of its own") {
+  const TempDir folder;
+  const Outcome outcome = rankwise_command({"run", "-n", "1", "--backend", "gloo", "printenv"},
+                                           {{"RANKWISE_RECORD_DIR", folder.path()}});
+  if (!fs::exists(built("lib/rankwise/librankwise-gloo.so"))) {
+    MESSAGE("skipped, as the gloo plugin is not built");
+    return;
+  }
+  expect(outcome, 0, "RANKWISE_RECORD_DIR=" + folder.path());
+  CHECK(fs::is_empty(folder.path()));
+}
+
 TEST_CASE("a report is never written over a record") {
   const TempDir folder;
   const std::string record = write_job(folder, true).front();
