@@ -27,7 +27,7 @@ def create_group(options: Any) -> RankwiseGroup:
     members = tuple(listed or range(options.group_size))
     timeout = options.timeout.total_seconds()
     store, rank = options.store, options.group_rank
-    job = job_of_new_group(store, rank, len(members))
+    job = job_of_new_group(store, members, rank)
     group = RankwiseGroup(Membership(store, name, members, rank, timeout, job))
     jobs[group] = job
     return group

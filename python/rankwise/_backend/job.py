@@ -20,11 +20,13 @@ class Job:
 jobs: "weakref.WeakKeyDictionary[object, Job]" = weakref.WeakKeyDictionary()
 
 
-def job_of_new_group(store: Store, rank: int, size: int) -> Job:
-    """The arguments are the group's own, and serve if it is to be the default one."""
+def job_of_new_group(store: Store, members: tuple[int, ...], rank: int) -> Job:
+    """The arguments are the group's own. `members` are ranks of the default group, if any."""
     if not c10d.is_initialized():
-        return _agree(store, rank, size)
+        return _agree(store, members[rank], max(members) + 1)
     world = c10d._get_default_group()
+    if members[rank] != world.rank() or max(members) >= world.size():
+        return Job()  # made beside the default group, with processes of other jobs
     if world not in jobs:
         jobs[world] = _agree(c10d._get_default_store(), world.rank(), world.size())
     return jobs[world]

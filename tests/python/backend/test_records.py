@@ -21,7 +21,9 @@ def test_all_groups_replay_as_one_job(torchrun, rankwise, tmp_path, default):
         subprocess.run([rankwise, "replay", folder, "--report", report], check=False)
         finding = json.loads(report.read_text())["findings"][0]
         assert finding["kind"] == "count-mismatch"
-        places = [(call["ranks"], Path(call["file"]).name, call["line"]) for call in finding["calls"]]
+        places = [
+            (call["ranks"], Path(call["file"]).name, call["line"]) for call in finding["calls"]
+        ]
         assert places == [([1], "records.py", line), ([2], "records.py", line)]
 
 
@@ -32,6 +34,6 @@ def test_a_restart_on_the_same_store_is_another_job(rankwise, monkeypatch):
     from rankwise._backend.job import job_of_new_group
 
     store = dist.HashStore()
-    first, second = ({job_of_new_group(store, rank, 3) for rank in (2, 0, 1)} for _ in range(2))
+    first, second = ({job_of_new_group(store, (0, 1), rank) for rank in (1, 0)} for _ in range(2))
     assert len(first) == len(second) == 1
     assert first != second
