@@ -4,7 +4,8 @@ if(NOT TARGET rankwise-nccl)
 endif()
 
 add_executable(count_gpus count_gpus.c)
-add_executable(nccl_rank
+snippets_of(nccl.md cpp manual.cpp)
+add_executable(nccl_rank manual.cpp
   rank_main.cpp rank_buffers.cpp rank_failures.cpp rank_graphs.cpp rank_streams.cpp)
 target_include_directories(nccl_rank PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(nccl_rank PRIVATE rankwise doctest::doctest)
