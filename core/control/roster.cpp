@@ -55,8 +55,9 @@ void Roster::enrol(const std::shared_ptr<Member>& member) {
   for (std::size_t i = 0; i < deaths_counted_; ++i)
     apply_death(group, overlay_.fates().deaths()[i]);
   for (const auto& notice : notices_) {
-    std::visit([&](const auto& held) { held.group == entry->first ? apply(group, held) : void(); },
-               notice);
+    std::visit(
+        [&](const auto& held) { held.group == member->group().id ? apply(group, held) : void(); },
+        notice);
   }
 }
 
