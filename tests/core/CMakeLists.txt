@@ -22,6 +22,13 @@ user_program(manual_cpp manual.cpp)
 user_program(manual_c manual.c)
 user_program(c_program c_program.c)
 
+# Not linked, since the page only declares the store's methods.
+snippets_of(stores.md cpp manual_store.cpp)
+add_library(manual_store OBJECT manual_store.cpp)
+rankwise_configure(manual_store)
+target_link_libraries(manual_store PRIVATE rankwise)
+target_compile_options(manual_store PRIVATE -O0)
+
 foreach(name other_abi unlinked)
   add_library(${name}_plugin MODULE unfit_plugin.c)
   rankwise_configure(${name}_plugin)
