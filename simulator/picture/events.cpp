@@ -61,6 +61,8 @@ void attach(std::vector<std::vector<Event>>& events, std::span<const Finding::Ca
       };
       if (std::ranges::any_of(own, repeats)) continue;
       Event* event = find_event(own, row, finding, goes_on);
+      const bool has_ending = !own.empty() && own.back().step == nullptr;
+      if (event == nullptr && has_ending && own.back().finding != finding) continue;
       if (event == nullptr) event = &own.emplace_back();
       event->row = &row;
       event->finding = finding;

@@ -21,7 +21,7 @@ std::uint64_t hash_of_event(const Event& event, bool exactly) {
   const Timeline::Step& step = *event.step;
   const bool arguments_count = exactly || event.finding != nullptr;
   return hash_of(place, step.state, arguments_count ? hash_of_arguments(step.call) : 0,
-                 exactly ? hash_of(step.group->id, step.call.peer) : 0);
+                 exactly && step.group->size > 1 ? hash_of(step.group->id, step.call.peer) : 0);
 }
 
 std::vector<Lane> fold(const std::vector<std::vector<Event>>& events, bool exactly) {

@@ -125,6 +125,9 @@ class Diagram {
     const bool has_earlier = !own.empty() && own.front() < number_of(columns_.front());
     std::string line =
         fmt::format("  {:<{}}  {}", label_of(lane), label_width_, has_earlier ? ".." : "  ");
+    if (has_earlier && own.back() < number_of(columns_.front())) {
+      return line + ' ' + word_of({lane, own.size() - 1}) + ", earlier\n";
+    }
     for (const Column& column : columns_) {
       const auto spot = column.spots.find(lane);
       const std::string word = spot == column.spots.end() ? "" : ' ' + word_of(spot->second) + ' ';

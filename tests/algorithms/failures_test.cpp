@@ -106,6 +106,7 @@ TEST_CASE("a call that is pending in shared memory fails when its communicator i
 }
 
 TEST_CASE("a wait in shared memory times out") {
+  const test::Variable unwatched("RANKWISE_WATCHDOG", "0");  // which would prove a deadlock first
   std::vector<Communicator> comms =
       open_all({.backend = "ucx", .process_count = 1, .devices = {0, 1}, .timeout = 1s});
   check_fails(Status::timeout, "timed out", [&] { comms[0].barrier().wait(); });
