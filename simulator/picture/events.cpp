@@ -54,16 +54,20 @@ void attach(std::vector<std::vector<Event>>& events, std::span<const Finding::Ca
     for (const int rank : row.ranks) {
       if (rank < 0 || rank >= std::ssize(events)) continue;
       std::vector<Event>& own = events[static_cast<std::size_t>(rank)];
-      const auto repeats = [&](const Event& event) {
-        return event.row != nullptr && event.finding != finding &&
-               (event.step == nullptr || event.step->state != State::done) &&
-               event.row->op == row.op && event.row->line == row.line;
+      const auto is_named_here = [&](const Event& event) {
+        return event.row != nullptr && event.row->op == row.op && event.row->line == row.line;
       };
-      if (std::ranges::any_of(own, repeats)) continue;
+      const auto is_told_by_another = [&](const Event& event) {
+        const bool is_last_word = event.step == nullptr || event.step->state != State::done;
+        return is_named_here(event) && event.finding != finding && is_last_word;
+      };
+      if (std::ranges::any_of(own, is_told_by_another)) continue;
       Event* event = find_event(own, row, finding, goes_on);
-      const bool has_ending = !own.empty() && own.back().step == nullptr;
-      if (event == nullptr && has_ending && own.back().finding != finding) continue;
-      if (event == nullptr) event = &own.emplace_back();
+      if (event == nullptr) {
+        const bool has_ending = !own.empty() && own.back().step == nullptr;
+        if (has_ending || std::ranges::any_of(own, is_named_here)) continue;
+        event = &own.emplace_back();
+      }
       event->row = &row;
       event->finding = finding;
     }

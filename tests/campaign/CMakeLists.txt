@@ -10,3 +10,4 @@ rankwise_test(campaign SOURCES command_test.cpp manual_test.cpp run_twice_test.c
 add_dependencies(campaign_test rankwise_cli rare_bugs repeated_program)
 target_compile_definitions(campaign_test PRIVATE
   "KNOWS_HEAP_LINES=$<AND:$<BOOL:${RANKWISE_BACKTRACE_HEADER}>,$<BOOL:${RANKWISE_BACKTRACE_LIBRARY}>>")
+set_tests_properties(campaign PROPERTIES WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")  # to quote lines
