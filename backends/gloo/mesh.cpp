@@ -1,6 +1,7 @@
 #include "mesh.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <list>
 #include <utility>
 
@@ -44,6 +45,12 @@ void Mesh::greet(Deadline deadline) {
   for (Transfer& greeting : greetings) greeting.wait(time_until(deadline));
 }
 
+// Gloo cannot be asked whether a recv has ended, so this watches the word that the kernel fills.
+// That is a race by design, and `fail_for` checks what it read.
+[[gnu::no_sanitize_thread]] Mesh::Cause Mesh::Peer::last_words() const {
+  return std::bit_cast<Cause>(__atomic_load_n(&farewell, __ATOMIC_SEQ_CST));
+}
+
 void Mesh::queue(Transfer& transfer) {
   const std::lock_guard lock(queue_mutex_);
   queued_.push_back(&transfer);
@@ -79,7 +86,7 @@ bool Mesh::wait_briefly(Transfer& transfer) {
 }
 
 bool Mesh::has_left(int peer) {
-  if (peers_[peer].farewell.load().how != Exit::none) return true;
+  if (peers_[peer].last_words().how != Exit::none) return true;
   const std::lock_guard lock(listeners_mutex_);
   Transfer& listener = *peers_[peer].listener;
   try {
@@ -125,7 +132,7 @@ void Mesh::sever() noexcept {
 }
 
 void Mesh::fail_for(int peer) {
-  const Cause farewell = peers_[peer].farewell;
+  const Cause farewell = peers_[peer].last_words();
   const bool said = farewell.how != Exit::none && farewell.rank < peers_.size();
   end_with(said ? farewell : Cause{Exit::vanished, static_cast<std::uint32_t>(peer)});
   sever();
@@ -141,7 +148,7 @@ void Mesh::throw_if_ended() {
 // A peer that merely closed or exited may have been done, and fails only the transfers with it.
 void Mesh::throw_if_a_peer_gave_up() {
   for (int peer = 0; peer < context_->size; ++peer) {
-    const Cause said = peers_[peer].farewell;
+    const Cause said = peers_[peer].last_words();
     const bool merely_closed = said.how == Exit::closed && static_cast<int>(said.rank) == peer;
     if (said.how != Exit::none && !merely_closed) fail_for(peer);
   }

@@ -56,11 +56,12 @@ class Mesh {
     Exit how;
     std::uint32_t rank;
   };
-  static_assert(sizeof(std::atomic<Cause>) == sizeof(Cause), "it is received in place");
 
   struct Peer {
+    [[nodiscard]] Cause last_words() const;
+
     int world_rank = 0;
-    std::atomic<Cause> farewell;
+    std::uint64_t farewell = 0;          // a `Cause`, and the buffer of `listener`
     std::unique_ptr<Transfer> listener;  // null for this rank
   };
 

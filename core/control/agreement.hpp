@@ -41,7 +41,7 @@ class Agreement {
   /// Enters the next round. Members that have not voted by `deadline` are left out.
   void vote(bool opened, Clock::time_point deadline, Clock::time_point now);
 
-  void hear(const Ballot& ballot, Members& members, Clock::time_point now);
+  void hear(const Ballot& heard, Members& members, Clock::time_point now);
 
   /// Call it after any news, and on each tick.
   void advance(Members& members, Clock::time_point now);

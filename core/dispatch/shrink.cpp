@@ -97,6 +97,7 @@ std::vector<Comm::Handle> shrink_over_links(std::span<Comm* const> comms, rw_sit
                                    [comm, site] { return shrink_over_links(*comm, site); }));
   }
   std::vector<Comm::Handle> shrunk;
+  shrunk.reserve(comms.size());
   for (std::future<Comm::Handle>& one : shrinking) shrunk.push_back(one.get());
   return shrunk;
 }

@@ -69,6 +69,7 @@ struct Job {
     membership.token = "the token";
     membership.store = store;
     std::vector<std::future<std::shared_ptr<Session>>> joining;
+    joining.reserve(size);
     for (int i = 0; i < size; ++i) {
       joining.push_back(std::async(std::launch::async, Session::join,
                                    Terms{i, size, i, size, {}, patience, patience}, membership));
