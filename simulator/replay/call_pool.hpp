@@ -12,8 +12,8 @@ namespace rw::replay {
 class CallPool {
  public:
   CallPool() = default;
-  CallPool(CallPool&&) = default;
-  CallPool& operator=(CallPool&&) = default;
+  CallPool(CallPool&&) noexcept = default;
+  CallPool& operator=(CallPool&&) noexcept = default;
 
   const Call* keep(const Call& call) {
     const Call*& known = by_hash_[hash_of(

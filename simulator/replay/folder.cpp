@@ -55,6 +55,19 @@ Recording read_records(const std::string& path, std::optional<std::uint64_t> job
   return recording;
 }
 
+// They may be of another job, or of groups that were not Rankwise's, and may show a fault.
+void mention_dumps(const std::vector<fs::path>& others, bool is_job_chosen, Recording& recording) {
+  const std::optional<Recording> dumps = torch::read_dumps(others);
+  if (!dumps || dumps->traces.empty()) return;
+  (is_job_chosen ? recording.notes : recording.problems)
+      .push_back(fmt::format(
+          "the folder also has dumps of PyTorch's flight recorder, such as {}; replay them from a "
+          "folder of their own{}",
+          printable(fs::path(dumps->files.front()).filename().string()),
+          is_job_chosen ? "" : ", or choose the records alone with --job"));
+  recording.files.insert(recording.files.end(), dumps->files.begin(), dumps->files.end());
+}
+
 }  // namespace
 
 Recording read_recording(const std::string& folder, std::optional<std::uint64_t> job) {
@@ -64,7 +77,10 @@ Recording read_recording(const std::string& folder, std::optional<std::uint64_t>
   };
   if (job || std::ranges::any_of(files, is_record)) {
     Recording recording = read_records(folder, job);
-    std::ranges::copy_if(files, std::back_inserter(recording.files), is_record);
+    std::vector<fs::path> others;
+    std::ranges::partition_copy(files, std::back_inserter(recording.files),
+                                std::back_inserter(others), is_record);
+    mention_dumps(others, job.has_value(), recording);
     return recording;
   }
   if (std::optional<Recording> recording = torch::read_dumps(files)) return std::move(*recording);

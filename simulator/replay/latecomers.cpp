@@ -86,11 +86,22 @@ class Search {
         continue;
       }
       lacks_known = true;
-      if (!is_waiting_[static_cast<std::size_t>(process.index)]) late.push_back(rank);
+      if (!is_waiting_[static_cast<std::size_t>(process.index)] && !had_given_up(rank, meeting)) {
+        late.push_back(rank);
+      }
     }
     if (!lacks_known && all_are(meeting, Outcome::unfinished)) late = unknown;
     std::ranges::sort(late);
     return late;
+  }
+
+  // The group had failed for it at an earlier call, so it is not late for this one.
+  [[nodiscard]] bool had_given_up(int rank, const Meeting& meeting) const {
+    const Trace* trace = trace_of(rank);
+    return trace != nullptr && std::ranges::any_of(trace->seats, [&](const Seat& seat) {
+             return Player::member_of(seat).group == meeting.group->identity.id &&
+                    (seat.has_timed_out || (seat.has_failed_collective && !meeting.is_transfer));
+           });
   }
 
   [[nodiscard]] const Trace* trace_of(int rank) const {

@@ -139,6 +139,20 @@ void Player::play() {
       if (fed.step->outcome == Outcome::done) force(*fed.op);
     }
   }
+  take_back_buffering();
+}
+
+// The model lets a short send end without its recv, but one that is on record as unfinished did
+// not.
+void Player::take_back_buffering() {
+  for (const Runner& runner : runners_) {
+    for (const Fed& fed : runner.unsettled) {
+      Op& op = *fed.op;
+      if (fed.step->outcome == Outcome::unfinished && op.eager && !is_answered(fed.op)) {
+        op.eager = op.ended = false;
+      }
+    }
+  }
 }
 
 void Player::run(Runner& runner) {

@@ -57,6 +57,7 @@ class Player {
   void issue_batch(Runner& runner);
   void number_from_record(const Runner& runner);
   void force(sim::Op& op);
+  void take_back_buffering();
 
   const Recording& recording_;
   const Alignment& alignment_;

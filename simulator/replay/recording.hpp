@@ -37,6 +37,8 @@ struct Seat {
   std::uint64_t collectives = 0;
   std::vector<record::Traffic> traffic{};  // by ascending peer
   bool has_left = false;                   // of its own accord, and not because the job had failed
+  bool has_timed_out = false;
+  bool has_failed_collective = false;
 };
 
 /// Where a thread was stopped.
@@ -63,6 +65,7 @@ struct Trace {
   std::vector<Step> steps;
   std::vector<Block> blocks;
   bool has_busy_thread = false;  // beside those
+  bool may_act_yet = false;      // it still runs, and may have threads that have made no call
   Fate fate = Fate::unknown;
   std::string failure;            // such as "it was killed by SIGSEGV"
   const char* state = "running";  // for a row of a report

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <map>
 #include <set>
+#include <span>
 
 #include "platform/supervisor.hpp"
 
@@ -45,6 +46,27 @@ std::string describe(const Ending& ending) {
   }
   const bool is_signal = ending.kind == Ending::Kind::signalled;
   return ChildExit{0, is_signal ? 0 : ending.code, is_signal ? ending.code : 0}.describe();
+}
+
+bool was_cut_off(const Event& event) {
+  return event.state == Event::State::failed && event.failure != RW_ERROR_MISMATCH;
+}
+
+// The groups whose failure would make the rank a victim. If it has carried on in groups that it
+// opened after its last failed call, as with `shrink`, those are the only ones.
+std::span<const Member> present_members(const History& history) {
+  const auto& events = history.events;
+  const auto since = std::find_if(events.rbegin(), events.rend(), was_cut_off).base();
+  if (since == events.begin()) return history.members;
+  std::uint32_t first_new = 0;
+  for (const Event& event : std::span(events.begin(), since)) {
+    first_new = std::max(first_new, event.member + 1);
+  }
+  const bool has_carried_on = std::any_of(since, events.end(), [&](const Event& event) {
+    return event.member >= first_new && event.state == Event::State::done &&
+           event.kind != Event::Kind::close;
+  });
+  return std::span(history.members).subspan(has_carried_on ? first_new : 0);
 }
 
 // Takes a call that is cut off out of the counts.
@@ -123,9 +145,7 @@ class TraceBuilder {
   void find_stops() {
     std::map<std::uint32_t, std::uint64_t> last_success;  // by thread, in a group that is sound
     for (const Event& event : history_.events) {
-      if (event.state == Event::State::failed && event.failure != RW_ERROR_MISMATCH) {
-        trouble_ = std::min(trouble_, event.index);
-      }
+      if (was_cut_off(event)) trouble_ = std::min(trouble_, event.index);
       if (event.kind == Event::Kind::call && event.state == Event::State::done &&
           !is_broken(history_.members[event.member])) {
         last_success[event.thread] = event.index + 1;
@@ -169,7 +189,8 @@ class TraceBuilder {
       const bool is_aftermath = closed_at[i] >= trouble_ && (was_stopped() || !has_recovered_);
       seat_of_.push_back(static_cast<std::uint32_t>(trace_.seats.size()));
       trace_.seats.push_back({group, member.rank, member.collectives, member.traffic,
-                              member.closed && !is_broken(member) && !is_aftermath});
+                              member.closed && !is_broken(member) && !is_aftermath,
+                              member.failure == RW_ERROR_TIMEOUT});
     }
   }
 
@@ -185,6 +206,9 @@ class TraceBuilder {
       if (stop != stops_.end() && event.index >= stop->second->after) {
         if (is_call) uncount(event, trace_.seats[seat]);
         continue;
+      }
+      if (is_call && !is_transfer(event.call.kind) && was_cut_off(event)) {
+        trace_.seats[seat].has_failed_collective = true;
       }
       const bool has_ended =
           event.state == Event::State::done || event.failure == RW_ERROR_MISMATCH;
@@ -218,12 +242,19 @@ class TraceBuilder {
 
   void set_fate() {
     const Ending& ending = history_.ending;
-    if (ending.kind == Ending::Kind::running) return;
+    if (ending.kind == Ending::Kind::running) {
+      trace_.may_act_yet = std::ranges::none_of(stops_, [&](const auto& stop) {
+        return is_broken(history_.members[stop.second->member]);
+      });
+      return;
+    }
     const bool vanished = ending.kind == Ending::Kind::vanished;
     trace_.state = vanished ? "vanished" : was_stopped_from_outside(ending) ? "stopped" : "ended";
     if (vanished || was_stopped_from_outside(ending)) return;
-    const auto& members = history_.members;
-    const bool is_victim = trouble_ != never || std::ranges::any_of(members, is_broken);
+    const std::span<const Member> members = present_members(history_);
+    const bool fails_anew = members.size() < history_.members.size() && failed_by_itself(ending);
+    const bool is_victim =
+        (trouble_ != never && !fails_anew) || std::ranges::any_of(members, is_broken);
     if (is_victim) return;
     const bool saw_mismatch = std::ranges::count(members, RW_ERROR_MISMATCH, &Member::failure) > 0;
     if (failed_by_itself(ending) && !saw_mismatch) {
@@ -254,7 +285,7 @@ std::set<int> ranks_lost(const std::vector<History>& histories) {
       if (member.lost_rank >= 0) named.insert(member.lost_rank);
     }
     if (history.ending.kind == Ending::Kind::vanished &&
-        std::ranges::none_of(history.members, is_broken)) {
+        std::ranges::none_of(present_members(history), is_broken)) {
       silent.insert(history.rank);
     }
   }
@@ -265,13 +296,14 @@ std::set<int> ranks_lost(const std::vector<History>& histories) {
 // of many that a launcher or a scheduler stopped.
 bool is_to_blame(const History& history, bool was_stopped, std::size_t stopped_processes) {
   const Ending& ending = history.ending;
-  for (const Member& member : history.members) {
+  const std::span<const Member> members = present_members(history);
+  for (const Member& member : members) {
     if (member.failure != RW_OK && member.failure != RW_ERROR_ABORTED) return false;
   }
   if (was_stopped_from_outside(ending)) return stopped_processes == 1;
   if (ending.kind == Ending::Kind::vanished) {
-    return std::ranges::none_of(history.members, is_broken) &&
-           !std::ranges::all_of(history.members, &Member::closed);
+    return std::ranges::none_of(members, is_broken) &&
+           !std::ranges::all_of(members, &Member::closed);
   }
   return failed_by_itself(ending) && !was_stopped;
 }

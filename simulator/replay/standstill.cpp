@@ -5,6 +5,7 @@
 
 #include "analysis/findings.hpp"
 #include "analysis/stalls.hpp"
+#include "engine/hangs.hpp"
 #include "replay/latecomers.hpp"
 
 namespace rw::replay {
@@ -66,7 +67,10 @@ class Standstill {
     for (const auto& ranks : ranks_of_) leave(ranks, is_deadlocked);
     if (!has_cause()) await_all_unfinished();
     std::vector<Finding> late;
-    if (!has_cause()) late = find_latecomers(player_, recording_, waiting_processes());
+    if (!has_cause()) {
+      warn_of_cycles();
+      late = find_latecomers(player_, recording_, waiting_processes());
+    }
     for (const Finding& finding : late) {
       if (finding.severity == Severity::error) engine_.record(finding, sim::Ledger::end_of_time);
     }
@@ -85,11 +89,32 @@ class Standstill {
     return !ranks.empty() && std::ranges::all_of(ranks, &Runner::has_finished);
   }
 
+  // As far as its records show its threads.
+  [[nodiscard]] bool is_waiting(const Process& process) const {
+    const std::vector<const Thread*>& threads = blocked_threads_[index_of(process)];
+    return !threads.empty() &&
+           std::ranges::count(threads, Thread::State::running, &Thread::state) == 0;
+  }
+
   [[nodiscard]] sim::MayRun may_run() const {
     return [this](const Process& process) {
-      const std::vector<const Thread*>& threads = blocked_threads_[index_of(process)];
-      return threads.empty() || std::ranges::count(threads, Thread::State::running, &Thread::state);
+      const auto may_act_yet = [](const Runner* runner) { return runner->trace->may_act_yet; };
+      return !is_waiting(process) || std::ranges::all_of(ranks_of_[index_of(process)], may_act_yet);
     };
+  }
+
+  // Those that only a thread that is not on record could break.
+  void warn_of_cycles() {
+    const sim::HangGraph graph(engine_.processes(),
+                               [this](const Process& process) { return !is_waiting(process); });
+    for (Finding& cycle : sim::explain_hangs(graph, engine_.processes())) {
+      cycle.severity = Severity::warning;
+      cycle.notes.emplace_back(
+          "the job was still running, so this is a deadlock unless another thread of one of these "
+          "ranks makes the missing call");
+      engine_.record(std::move(cycle), sim::Ledger::end_of_time);
+      has_open_cycle_ = true;
+    }
   }
 
   [[nodiscard]] bool has_cause() const { return engine_.stopping() || engine_.has_hang(may_run()); }
@@ -199,9 +224,8 @@ class Standstill {
   }
 
   [[nodiscard]] std::vector<bool> waiting_processes() const {
-    const sim::MayRun runs = may_run();
     std::vector<bool> waits;
-    for (const Process& process : engine_.processes()) waits.push_back(!runs(process));
+    for (const Process& process : engine_.processes()) waits.push_back(is_waiting(process));
     return waits;
   }
 
@@ -226,7 +250,7 @@ class Standstill {
   sim::Report report(std::vector<Finding> late) {
     std::vector<std::string> doubts = recording_.doubts;
     const std::string unexplained =
-        late.empty()
+        late.empty() && !has_open_cycle_
             ? explain_unfinished()
             : "the records do not show whether the ranks that are waited for would have come";
     if (!unexplained.empty()) doubts.insert(doubts.begin(), unexplained);
@@ -252,6 +276,7 @@ class Standstill {
   std::vector<Ranks> ranks_of_;                              // each process
   std::vector<std::vector<const Thread*>> blocked_threads_;  // of each process, by its record
   std::unordered_set<const sim::Meeting*> meetings_seen_;
+  bool has_open_cycle_ = false;
 };
 
 }  // namespace

@@ -273,6 +273,24 @@ TEST_CASE("a dump that an earlier job left behind is not mixed with the others")
   expect("inconclusive", job, reason);
 }
 
+TEST_CASE("dumps on Gloo are not clean if the job's size is a guess") {
+  for (const std::string_view ranks : {"[0, 1]", "[]"}) {
+    const TempDir folder;
+    for (const char* name : {"trace_0", "trace_1"}) {
+      std::ofstream(folder / name) << fmt::format(
+          R"({{"version":"2.10","pg_config":{{"":{{"name":"","desc":"","ranks":"{}"}}}},)"
+          R"("entries":[{{"record_id":0,"pg_id":0,"process_group":["0","default_pg"],)"
+          R"("collective_seq_id":1,"p2p_seq_id":0,"op_id":1,"profiling_name":"gloo:all_reduce",)"
+          R"("input_sizes":[[4]],"output_sizes":[[4]],"input_dtypes":["Float"],)"
+          R"("output_dtypes":["Float"],"state":"scheduled","retired":true,)"
+          R"("time_created_ns":1,"timeout_ms":4000}}]}})",
+          ranks);
+    }
+    const bool is_guess = ranks == "[]";
+    expect(is_guess ? "inconclusive" : "clean", folder, is_guess ? "that left no dump" : "");
+  }
+}
+
 TEST_CASE("bad dumps are named, and other files are left alone") {
   std::vector<NcclRank> job = nccl_job(3);
   for (NcclRank& rank : job) rank.collective(10);

@@ -27,6 +27,11 @@ std::vector<Rank> rank_2_is_absent() {
   return job;
 }
 
+std::vector<Rank> stopped(std::vector<Rank> job) {
+  for (Rank& rank : job) rank.end(Kind::signalled, SIGTERM);
+  return job;
+}
+
 }  // namespace
 
 TEST_CASE("a rank that is absent is blamed only if it can no longer come") {
@@ -84,8 +89,11 @@ TEST_CASE("a deadlock is found however it was ended") {
   std::vector<Rank> job = job_of(2);
   job[0].send(10, 1);
   job[1].send(10, 0);
-  SUBCASE("not at all") {
-    for (Rank& rank : job) rank.blocked();
+  SUBCASE("by a scheduler") {
+    for (Rank& rank : job) rank.blocked().end(Kind::signalled, SIGTERM);
+  }
+  SUBCASE("by a timeout") {
+    for (Rank& rank : job) rank.failed(RW_ERROR_TIMEOUT);
   }
   SUBCASE("by the watchdog, and a handler then made other calls") {
     job[0].failed(RW_ERROR_ABORTED).in("other").barrier(30).blocked();
@@ -96,6 +104,31 @@ TEST_CASE("a deadlock is found however it was ended") {
     job[1].failed(RW_ERROR_PEER_LOST, 0).close().exit(1);
   }
   expect("deadlock 0@10 1@10", replay(job));
+}
+
+TEST_CASE("a cycle of waits is only a warning while a thread of one of its ranks may break it") {
+  std::vector<Rank> job = job_of(2);
+  job[0].all_reduce(10).blocked().in("other");
+  job[1].in("other").all_reduce(20).blocked();
+  const std::string unproved = "inconclusive; warning deadlock 0@10 1@20";
+  expect(unproved, replay(job), "unless another thread");
+  job[0].end(Kind::signalled, SIGTERM);
+  expect(unproved, replay(job));
+  expect("deadlock 0@10 1@20", replay(stopped(job)));
+}
+
+TEST_CASE("a short send that is on record as unfinished was not buffered") {
+  std::vector<Rank> job = job_of(2, "ucx");
+  job[0].send(10, 1).failed(RW_ERROR_ABORTED).exit(1);
+  SUBCASE("in a cycle") {
+    job[1].send(20, 0).failed(RW_ERROR_ABORTED).exit(1);
+    const Report report = replay(job);
+    expect("deadlock 0@10 1@20", report, "ucx model");
+  }
+  SUBCASE("to a rank that waits elsewhere") {
+    job[1].barrier(20).failed(RW_ERROR_TIMEOUT).exit(1);
+    expect("deadlock 0@10 1@20", replay(job));
+  }
 }
 
 TEST_CASE("calls that are merely pending are no deadlock") {
@@ -130,7 +163,7 @@ TEST_CASE("a hang is found under thousands of queued calls") {
   job[0].all_reduce(11).blocked();
   expect("inconclusive; warning missing-rank 0@10 1@0", replay(job), "all_reduce #1 ");
   job[1].in("other").barrier(20).blocked();
-  CHECK(replay(job) == rankwise::FindingKind::deadlock);
+  CHECK(replay(stopped(job)) == rankwise::FindingKind::deadlock);
 }
 
 TEST_CASE("a thread in a plugin is blocked there only at a first contact") {
@@ -142,7 +175,7 @@ TEST_CASE("a thread in a plugin is blocked there only at a first contact") {
     if (!is_first) job[rank].send(5, (rank + 1) % 3).recv(6, (rank + 2) % 3);
     job[rank].send(10, (rank + 1) % 3).blocked().history.waits[0].kind = Wait::Kind::start;
   }
-  const Report report = replay(job);
+  const Report report = replay(stopped(job));
   CHECK((report == rankwise::FindingKind::deadlock) == is_first);
 }
 
@@ -164,14 +197,40 @@ TEST_CASE("a hang after a recovery is found") {
   expect("rank-failed 2@10", replay(job));
   job[0].recv(40, 1).blocked();
   job[1].recv(40, 0).blocked();
+  for (Rank& rank : std::span(job).first(2)) rank.end(Kind::signalled, SIGTERM);
   expect("deadlock 0@40 1@40", replay(job));
+}
+
+TEST_CASE("a rank that dies after a recovery is named too") {
+  std::vector<Rank> job = rank_2_is_absent();
+  job[2].end(Kind::vanished);
+  for (Rank& rank : std::span(job).first(2)) {
+    rank.failed(RW_ERROR_PEER_LOST, 2).close().in("shrunk", {0, 1}).all_reduce(30);
+  }
+  job[0].all_reduce(40).failed(RW_ERROR_PEER_LOST, 1).close().exit(1);
+  job[1].end(Kind::vanished);
+  expect("rank-failed 2@10 1@30; missing-rank 0,1@20 2@10", replay(job), "ranks 1-2 failed");
+}
+
+TEST_CASE("ranks that gave a group up are not late for what a straggler calls there afterwards") {
+  std::vector<Rank> job = rank_2_is_absent();
+  job[0].failed(RW_ERROR_TIMEOUT);
+  job[1].failed(RW_ERROR_ABORTED);
+  for (Rank& rank : std::span(job).first(2)) {
+    rank.close().in("shrunk", {0, 1}).all_reduce(30).close().exit();
+  }
+  job[2].all_reduce(20);
+  SUBCASE("a collective") { job[2].all_reduce(21); }
+  SUBCASE("a send") { job[2].send(21, 0); }
+  job[2].failed(RW_ERROR_ABORTED).close().exit(1);
+  expect("inconclusive", replay(job), "a call of rank 0 failed");
 }
 
 TEST_CASE("ranks of one process wait together") {
   std::vector<Rank> job = job_of(2, "nccl");
   job[1].history.process = 0;
   job[0].all_reduce(10).blocked();
-  expect("deadlock 0@10", replay(job), "waits for its own process");
+  expect("deadlock 0@10", replay(stopped(job)), "waits for its own process");
 }
 
 TEST_CASE("a job is clean only if every rank is accounted for") {
@@ -223,7 +282,7 @@ TEST_CASE("tagged transfers are paired after a wrap only where their tags agree"
     std::vector<Rank> wrapped = job;
     wrapped[0].wrap(kept);
     wrapped[1].wrap(9 - kept);
-    expect("deadlock 0@12 1@22", replay(wrapped));
+    expect("deadlock 0@12 1@22", replay(stopped(wrapped)));
   }
 }
 

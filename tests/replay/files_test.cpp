@@ -79,6 +79,16 @@ TEST_CASE("of two jobs in a folder the latest is read, unless one is chosen") {
   expect(rankwise_command({"replay", folder.path(), "--job", "last"}), 2, "hexadecimal");
 }
 
+TEST_CASE("dumps beside records are named, and other files are not") {
+  const TempDir folder;
+  write_job(folder, false);
+  std::ofstream(folder / "report_1.json") << R"({"verdict": "clean"})";
+  expect(rankwise_command({"replay", folder.path()}), 0, "clean");
+  std::ofstream(folder / "trace_0") << R"({"version": "2.10", "pg_config": {}, "entries": []})";
+  expect(rankwise_command({"replay", folder.path()}), 3, "flight recorder, such as trace_0");
+  expect(rankwise_command({"replay", folder.path(), "--job", "abc"}), 0, "such as trace_0");
+}
+
 TEST_CASE("a folder with nothing usable is inconclusive, and one with nothing at all is refused") {
   const TempDir folder;
   expect(rankwise_command({"replay"}), 2, "DIR");

@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <map>
 
@@ -59,7 +60,9 @@ Rank record_of(const sim::Report& run, int rank, std::uint64_t now = at_the_end)
   }
   wait.after = record.history.events.size() + 1;
   if (!wait.batches.empty()) record.history.waits.push_back(wait);
-  if (track.ended && now == at_the_end) record.exit();
+  if (now != at_the_end) return record;
+  if (!track.ended) return record.end(test::Ending::Kind::signalled, SIGTERM);
+  record.exit();
   return record;
 }
 

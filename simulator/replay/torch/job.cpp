@@ -30,6 +30,11 @@ Outcome outcome_of(const Entry& entry, const Dump& dump) {
   return &entry == &dump.entries.back() ? Outcome::over : Outcome::done;
 }
 
+bool has_surely_succeeded(const Trace& trace) {
+  return std::ranges::all_of(trace.steps,
+                             [](const Step& step) { return step.outcome == Outcome::done; });
+}
+
 class JobBuilder {
  public:
   JobBuilder(std::map<int, Dump>& dumps, int likely_size) : dumps_(dumps) {
@@ -270,8 +275,13 @@ class JobBuilder {
       notes.emplace_back("on Gloo they show no sends or recvs either, nor whether a call failed");
     }
     if (!is_size_given_) {
-      notes.push_back(fmt::format("the dumps do not give the job's size, which was taken to be {}",
-                                  recording_.size));
+      const bool matters = !std::ranges::all_of(recording_.traces, has_surely_succeeded);
+      (matters ? recording_.problems : notes)
+          .push_back(fmt::format(
+              "the dumps do not give the job's size, which was taken to be {}{}", recording_.size,
+              matters
+                  ? "; the last calls may have failed for want of a higher rank that left no dump"
+                  : ""));
     }
     if (!are_whole_) {
       notes.push_back(
