@@ -203,6 +203,7 @@ void Watchdog::survey(Job& job, Peers& peers) {
 }
 
 void Watchdog::warn(Outcome& outcome) {
+  if (outcome.failed_group != 0 || surroundings_.now() < quiet_until_) return;
   const Standing& standing = *outcome.standing;
   if (warned_of_.size() >= 2 * most_warnings || warned_of_.contains(standing.occasion) ||
       warned_of_.contains(standing.pattern) ||
@@ -418,6 +419,7 @@ Watchdog::Case* Watchdog::find_case(std::uint64_t group) {
 
 Watchdog::Case& Watchdog::open_case(std::uint64_t group) {
   if (Case* known = find_case(group)) return *known;
+  quiet_until_ = surroundings_.now() + time_to_conclude;
   if (cases_.size() == most_cases) cases_.pop_front();
   return cases_.emplace_back(Case{group, {}});
 }

@@ -119,6 +119,7 @@ class Watchdog {
   std::list<Job> jobs_;
   Overdue overdue_;
   Clock::time_point looked_at_;
+  Clock::time_point quiet_until_;  // surveys that end sooner may show only the wake of a failure
   std::set<std::uint64_t> warned_of_;
   std::deque<Case> cases_;
 };

@@ -141,6 +141,18 @@ TEST_CASE("a fault gives the simulator's finding on every rank, and again from t
   }
 }
 
+TEST_CASE("a cycle of sends that a model would buffer is a deadlock, live and from the records") {
+  for (Job& job : start(backends(false), {"sends_little_in_a_cycle"})) {
+    const Outcome outcome = job.running.finish();
+    INFO(job.backend, ": ", outcome);
+    const json replayed = first_finding(job, {"replay", job.folder / "records"});
+    CHECK(replayed["kind"] == "deadlock");
+    const Words live = lines_after(outcome, "finding: ");
+    CHECK(live.size() == ranks);
+    for (const std::string& finding : live) CHECK(essence(json::parse(finding)) == replayed);
+  }
+}
+
 TEST_CASE("a slow rank earns one warning, with its last line" * doctest::test_suite("slow") *
           doctest::skip()) {
   for (Job& job : start(backends(), {"is_slow"})) {

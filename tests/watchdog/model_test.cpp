@@ -63,6 +63,18 @@ TEST_CASE("a cycle is a deadlock only while no other thread can end it") {
   for (const Process& process : job.processes) CHECK(process.failure);
 }
 
+TEST_CASE("a rank that leaves on a finding earns no warning from those that are slower to") {
+  Job job(3, "gloo", 200ms);
+  send_in_a_ring(job);
+  pass_until_failure(job);
+  REQUIRE(kind_of(job) == "deadlock");
+  job.processes[0].history.members[0].failure = RW_ERROR_ABORTED;
+  job.processes[0].history.events.back().state = Event::State::failed;
+  job.processes[0].close(0);
+  job.pass(2s);
+  CHECK(job.printed.empty());
+}
+
 TEST_CASE("on a GPU a cycle in one communicator is a deadlock whatever the hosts do") {
   Job job(2, "nccl");
   for (Process& process : job.processes) {

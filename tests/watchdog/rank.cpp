@@ -62,6 +62,12 @@ void sends_in_a_cycle(Communicator& comm) {
   comm.recv(data, previous_of(comm)).wait();
 }
 
+void sends_little_in_a_cycle(Communicator& comm) {
+  Array data = comm.zeros<float>({64});
+  comm.send(data, next_of(comm)).wait();
+  comm.recv(data, previous_of(comm)).wait();
+}
+
 void crosses_groups(Communicator& comm) {
   Communicator other = comm.split(0, comm.rank()).get();
   Array data = filled(comm);
@@ -152,6 +158,7 @@ int main(int /*argc*/, char** argv) {
       {"mismatches", mismatches},
       {"mismatches_last", mismatches_last},
       {"sends_in_a_cycle", sends_in_a_cycle},
+      {"sends_little_in_a_cycle", sends_little_in_a_cycle},
       {"crosses_groups", crosses_groups},
       {"is_slow", is_slow},
       {"times_out", times_out},
