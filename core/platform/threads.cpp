@@ -112,7 +112,7 @@ std::optional<std::string> find_unparked_thread(
   std::error_code error;
   for (fs::directory_iterator entry(threads, error), end; !error && entry != end;
        entry.increment(error)) {
-    const std::string name = first_line_of(entry->path() / "comm");
+    std::string name = first_line_of(entry->path() / "comm");
     if (!counts(std::stoi(entry->path().filename()), name)) continue;
     const SystemCall call = system_call_of(entry->path());
     if (!is_untimed_futex_wait(call) || may_be_woken_from_outside(call)) return name;

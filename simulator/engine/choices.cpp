@@ -33,7 +33,10 @@ Trail Engine::trail() const {
 
 bool Engine::schedule_admits(std::span<const OpPtr> batch) {
   chooser_->set_ranks(std::max(report_.ranks, 1));
-  return std::ranges::all_of(batch, [&](const OpPtr& op) { return chooser_->admits(*op); });
+  if (std::ranges::all_of(batch, [&](const OpPtr& op) { return chooser_->admits(*op); }))
+    return true;
+  report_.stopped_early = true;  // or the others might poll for this rank until a limit
+  return false;
 }
 
 // CUDA does not promise that streams run side by side, so a kernel may wait for all that were

@@ -76,7 +76,9 @@ void Chooser::tell(const Choice& choice, const Op& op, std::string words) {
 // ten tests in a row to say no would take a thousand schedules.
 std::uint32_t Chooser::roll(const Choice& choice) const {
   const std::uint64_t draw = scramble(schedule_.dice + choice.id);
-  if (choice.kind == Kind::wait_any) return static_cast<std::uint32_t>(draw % choice.answers);
+  if (choice.kind == Kind::wait_any || choice.kind == Kind::tear) {
+    return static_cast<std::uint32_t>(draw % choice.answers);
+  }
   constexpr std::array<std::uint64_t, 4> sixteenths{2, 8, 8, 15};
   const std::uint64_t lean = schedule_.dice >> (2 * static_cast<int>(choice.kind));
   return draw % 16 < sixteenths[lean % sixteenths.size()] ? 1 : 0;
@@ -172,6 +174,8 @@ bool Chooser::buffers(const Op& op) {
   Choice choice = choice_about(op, is_send ? Kind::send : Kind::root, op.time);
   if (schedule_.rest == Rest::roomy) return true;
   const bool is_pinned = answer(choice, 0, [&] {
+    // Priorities alone never make every send of a ring wait, so some schedules have no buffers.
+    if (scramble(~schedule_.dice) % 4 == 0) return usually;
     return usually != (speed_of_peers(op, op.time) < speed_of(op.world_rank, op.time));
   });
   const bool is_buffered = usually != (choice.answer == 1);
@@ -193,6 +197,16 @@ bool Chooser::holds_back(const Op& op, const Op& earlier) {
                      earlier.call.name(), earlier.group->identity.name));
   }
   return choice.answer == 1;
+}
+
+std::uint32_t Chooser::pick_tear(const Op& op, std::uint32_t ways) {
+  Choice choice = choice_about(op, Kind::tear, op.issue_time);
+  choice.answers = ways;
+  if (answer(choice, 0, [&] { return roll(choice); })) {
+    tell(choice, op,
+         fmt::format("the fault lets {} end on other ranks than the seed picks", op.call.name()));
+  }
+  return choice.answer;
 }
 
 Trail Chooser::trail(Time end_time) const {

@@ -35,6 +35,9 @@ class Chooser {
   /// Whether the device holds `op` back until `earlier`, of another communicator, has ended.
   bool holds_back(const Op& op, const Op& earlier);
 
+  /// Which of `ways` a fault tears `op` in, leaving it ended on some ranks only. 0 is the seed's.
+  std::uint32_t pick_tear(const Op& op, std::uint32_t ways);
+
   [[nodiscard]] Trail trail(Time end_time) const;
 
   /// The pinned choices that the run has met, in words.

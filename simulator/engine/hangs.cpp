@@ -83,8 +83,10 @@ Finding explain_disagreement(const Meeting& meeting) {
 
 Finding explain_cycle(const HangGraph::Cycle& cycle, const HangGraph& graph) {
   std::vector<Stall> stalls;
+  stalls.reserve(cycle.meetings.size());
   for (const Meeting* meeting : cycle.meetings) stalls.push_back(stall_of(*meeting));
   std::vector<Finding::Call> joining;
+  joining.reserve(cycle.joining.size());
   for (const Thread* thread : cycle.joining) joining.push_back(joining_row(*thread->process));
   Finding finding = explain_cycle(stalls, std::move(joining));
   if (!cycle.meetings.empty()) {

@@ -10,7 +10,7 @@ namespace rw::sim {
 /// A question that a run met. Answer 0 is the calm one: the test is true as soon as it can be,
 /// `wait_any` takes the first work, buffering is as in a plain run, and communicators overlap.
 struct Choice {
-  enum class Kind : std::uint8_t { test, wait_any, send, root, device };
+  enum class Kind : std::uint8_t { test, wait_any, send, root, device, tear };
   static constexpr std::uint64_t ids = std::uint64_t{1} << 40;
 
   std::uint64_t id = 0;    // from what the program did, and never from when

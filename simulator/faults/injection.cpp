@@ -1,4 +1,5 @@
 // Where faults strike, and what they do to operations.
+#include "engine/chooser.hpp"
 #include "engine/engine.hpp"
 #include "faults/faults.hpp"
 #include "launch/layout.hpp"
@@ -7,6 +8,21 @@ namespace rw::sim {
 namespace {
 
 using Kind = Fault::Kind;
+
+// Moves those of `others` that the schedule lets finish to the front, and counts them. Nothing if
+// it leaves that to the seed.
+std::optional<std::size_t> tear_by_schedule(Chooser& chooser, const Op& struck,
+                                            std::vector<OpPtr>& others) {
+  constexpr std::size_t most_varied = 10;
+  const std::size_t varied = std::min(others.size(), most_varied);
+  const std::uint32_t finishers = chooser.pick_tear(struck, (1U << varied) - 1);
+  if (finishers == 0) return std::nullopt;
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < varied; ++i) {
+    if ((finishers >> i & 1U) != 0) std::swap(others[count++], others[i]);
+  }
+  return count;
+}
 
 std::string effect_of(const Fault& fault) {
   if (fault.kind == Kind::delay) return "is held up for " + describe_duration(fault.length);
@@ -137,7 +153,11 @@ void Faults::tear(Meeting& meeting) {
     const std::uint64_t draw =
         hash_of(engine_.report_.seed, injection.fault.rank, injection.fault.operation);
     std::ranges::sort(others, {}, [&](const OpPtr& op) { return hash_of(draw, op->world_rank); });
-    const std::size_t finishing = 1 + draw % (others.size() - 1);
+    std::size_t finishing = 1 + draw % (others.size() - 1);
+    if (engine_.chooser_) {
+      const Op& struck = **std::ranges::find_if(meeting.ops, is_struck);
+      finishing = tear_by_schedule(*engine_.chooser_, struck, others).value_or(finishing);
+    }
     const std::span<const OpPtr> left_behind = std::span(others).subspan(finishing);
     injection.tear =
         fmt::format(", which ends on {} and not on {}",

@@ -27,13 +27,14 @@ Outcome replay(const Options& options, const SearchHost& host) {
   const Schedule schedule = read_schedule(options);
   Outcome outcome = host.run(schedule, 0);
   outcome.report.schedule = options.schedule;
-  if (outcome.interrupted) return outcome;
+  if (outcome.interrupted && outcome.trail.program == 0) return outcome;
   if (outcome.trail.program != schedule.program) {
     refuse_schedule(options,
                     "it belongs to a different program, in which rank 0's first call is "
                     "another, or in another file; explore this one");
   }
-  if (outcome.report.repeatable && pins_of(outcome.trail) != schedule.pins) {
+  if (!outcome.interrupted && outcome.report.repeatable &&
+      pins_of(outcome.trail) != schedule.pins) {
     refuse_schedule(options,
                     "it belongs to a different program, as this one never comes to one of "
                     "its choices; if the program has changed, explore again");

@@ -153,6 +153,7 @@ TEST_CASE("a schedule that is malformed, or from another program, is refused wit
   refused({"--schedule", schedule.substr(0, schedule.size() - 1)}, "polls", "cut short");
   refused({"--schedule", schedule, "--seed", "1"}, "polls", "seed");
   refused({"--schedule", schedule, "--explore", "2"}, "polls", "drop one");
+  refused({"--schedule", schedule}, "polls_until_done", "different program");
   refused({"--schedule", schedule}, "sends_the_time", "different program");
 }
 

@@ -49,6 +49,11 @@ void fails_if_all_are_late(Communicator& comm) {
   if (late == 4) throw std::runtime_error("all were late");
 }
 
+void polls_until_done(Communicator& comm) {
+  Work work = comm.barrier();
+  while (!work.test()) continue;
+}
+
 void echoes_input(Communicator& comm) {
   std::string word;
   std::cin >> word;
@@ -129,6 +134,7 @@ void moves_padding(Communicator& comm) {
 const std::map<std::string, void (*)(Communicator&)> scripts{
     {"polls", polls},
     {"fails_if_all_are_late", fails_if_all_are_late},
+    {"polls_until_done", polls_until_done},
     {"echoes_input", echoes_input},
     {"needs_the_file_alone", needs_the_file_alone},
     {"sleeps_after_the_first_run", sleeps_after_the_first_run},

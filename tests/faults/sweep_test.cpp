@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <random>
+#include <set>
 
 #include "rankwise/sim.hpp"
 #include "support/command.hpp"
@@ -142,5 +143,27 @@ TEST_CASE(
         sim::run(options, [seed](Communicator& comm) { run_until_error(comm, seed); });
     CHECK(report == sim::Verdict::clean);
     CHECK(report.faults_tried >= 24);
+  }
+}
+
+TEST_CASE("a search tries every way in which a fault midway can part the survivors") {
+  for (const sim::Strategy strategy : {sim::Strategy::exhaustive, sim::Strategy::pct}) {
+    std::set<int> ways;
+    int finishers = 0;
+    int survivors = 0;
+    const auto program = [&](Communicator& comm) {
+      comm.barrier().wait();
+      try {
+        comm.barrier().wait();
+        finishers |= 1 << comm.rank();
+      } catch (const Error& error) {
+        if (error.status() != Status::peer_lost) throw;
+      }
+      if (++survivors % 3 == 0) ways.insert(std::exchange(finishers, 0));
+    };
+    const sim::Options options{
+        .ranks = 4, .explore = 100, .strategy = strategy, .faults = {"crash:3@2,midway"}};
+    CHECK(sim::run(options, program) == sim::Verdict::clean);
+    CHECK(ways == std::set{1, 2, 3, 4, 5, 6});
   }
 }

@@ -142,3 +142,16 @@ TEST_CASE("the fixed twins also run as a program, on 1, 3 and 4 ranks") {
     }
   }
 }
+
+TEST_CASE("pct finds a long ring that works only while its sends are buffered") {
+  const auto ring = [](rankwise::Communicator& comm) {
+    std::vector<float> values(4);
+    comm.send(values, (comm.rank() + 1) % comm.size()).wait();
+    comm.recv(values, (comm.rank() + comm.size() - 1) % comm.size()).wait();
+  };
+  const rankwise::sim::Options options{.ranks = 16,
+                                       .model = rankwise::sim::Model::ucx,
+                                       .explore = 100,
+                                       .strategy = rankwise::sim::Strategy::pct};
+  CHECK(rankwise::sim::run(options, ring) == rankwise::FindingKind::deadlock);
+}
