@@ -34,8 +34,8 @@ std::string lanes_of(const sim::Report& report) {
 }
 
 bool is_plain(std::string_view text) {
-  return !contains(text, "\x1b") && !contains(text, "\xc2\x9b") &&
-         !contains(text, "\xe2\x80\xae") && !contains(text, "\xff") && !contains(text, "\nbug: \\");
+  return !contains(text, "\x1b") && !contains(text, "\xc2\x9b") && !contains(text, "\x80\xae") &&
+         !contains(text, "\xff") && !contains(text, "\nbug: \\");
 }
 
 void check_sound(const json& data, int ranks) {

@@ -4,9 +4,9 @@
 
 namespace test {
 
-// NOLINTNEXTLINE(misc-misleading-bidirectional)
 const char* const hostile_text =
-    "</script><img src=x onerror=document.title='hacked'>\x1b[31m\xc2\x9b\nbug: \xe2\x80\xae\xff";
+    "</script><img src=x onerror=document.title='hacked'>\x1b[31m\xc2\x9b\nbug: "
+    "\xe2\x80\xae\xe2\x80\xac\xff";
 
 namespace {
 

@@ -29,7 +29,7 @@ def test_a_bug_of_some_schedules_is_found_and_replayed(simulate, rankwise, name,
     found = simulate(EXAMPLES / f"{name}.py", ranks=ranks, options=["--explore", "100"])
     finding = found.assert_finds(kind, "# bug")
     assert found.report["repeatable"]
-    assert found.report["schedules"] > 1  # the first is that of a plain run
+    assert found.report["search"]["schedules"] > 1  # the first is that of a plain run
     replay = [rankwise, *shlex.split(found.report["replay"])[1:]]
     assert "--schedule" in replay
     again = subprocess.run(replay, capture_output=True, text=True, check=False)

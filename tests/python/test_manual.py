@@ -57,7 +57,6 @@ def installed(rankwise, tmp_path_factory):
         "LD_LIBRARY_PATH": f"{prefix}/lib",
         "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
         "PYTHONPATH": f"{prefix}/lib/rankwise/python",
-        "CUDA_VISIBLE_DEVICES": "",
     }
 
 

@@ -10,7 +10,6 @@ using rw::record::Event;
 class Member final : public rw::control::Member {
  public:
   Member(rw::GroupIdentity group, int rank) : group_(std::move(group)), rank_(rank) {}
-  virtual ~Member() = default;
 
   [[nodiscard]] const rw::GroupIdentity& group() const override { return group_; }
   [[nodiscard]] int rank() const override { return rank_; }

@@ -9,6 +9,6 @@
 namespace rw::replay::torch {
 
 /// Finds the dumps among a folder's files. Nothing if none is meant as one.
-std::optional<Recording> read_dumps(std::span<const std::filesystem::path> files);
+std::optional<Recording> read_dumps(std::span<const std::filesystem::path> paths);
 
 }  // namespace rw::replay::torch
