@@ -95,7 +95,7 @@ def time_replay(name: str, write: Writer, ranks: int, calls: int, with_peer: boo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks", type=int, default=1024)
-    parser.add_argument("--calls", type=int, nargs="+", default=[200, 2000, 20000])
+    parser.add_argument("--calls", type=int, nargs="+", default=[200, 2000])
     arguments = parser.parse_args()
     pickles = functools.partial(write_dumps, as_json=False)
     writers: dict[str, Writer] = {
