@@ -1,6 +1,7 @@
 // Whole programs that `rankwise sim` runs many times.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <fstream>
 #include <thread>
 

@@ -140,7 +140,7 @@ TEST_CASE("a blocked thread shows, and stays once an error has ended its wait") 
   const Recording recording;
   Communicator comm = AbsentPeers::open();
   std::array<int, 2> data{};
-  std::array<Work, 2> works{comm.recv({&data[0], 1}, 1), comm.recv({&data[1], 1}, 1)};
+  std::array<Work, 2> works{comm.recv({data.data(), 1}, 1), comm.recv({&data[1], 1}, 1)};
   CHECK_FALSE(works[0].test());
   CHECK(recording.rank().waits.empty());
 
@@ -192,7 +192,7 @@ TEST_CASE("streams, batches and a start that blocks are recorded") {
   Communicator comm = AbsentPeers::open();
   std::array<int, 2> data{};
   rankwise::Batch batch;
-  batch.on(comm).recv({&data[0], 1}, 1, {.stream = &comm});
+  batch.on(comm).recv({data.data(), 1}, 1, {.stream = &comm});
   batch.on(comm).recv({&data[1], 1}, 1);
   const Work exchange = batch.submit();
   comm.stream_wait(&data, exchange);

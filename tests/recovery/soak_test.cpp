@@ -71,7 +71,10 @@ class Run {
       CHECK(test::contains(error, "lost= "));
     }
     CHECK(crew.lines(victim_, "done").empty());
-    CHECK(test::contains(crew.lines(victim_, "ended").at(0), "have gone on without"));
+    // If it was stopped while it connected a group, that fails before it can try to shrink.
+    const std::string ending = crew.lines(victim_, "ended").at(0);
+    CHECK((test::contains(ending, "have gone on without") ||
+           test::contains(ending, "could not connect")));
   }
 
  private:
