@@ -30,6 +30,7 @@ class Inquiry {
       }
     }
     // From the ranks that wait to those that they wait for.
+    // NOLINTNEXTLINE(modernize-loop-convert): visiting adds to the list
     for (std::size_t next = 0; next < involved_.size(); ++next) visit(*involved_[next]);
   }
 

@@ -167,8 +167,7 @@ class Host final : Rescue::Host {
 
   std::string describe_timeout(const FiberProcess* spinning) {
     was_cut_short_ = true;
-    const std::string passed =
-        "the run passed its timeout of " + describe_duration(options.timeout);
+    std::string passed = "the run passed its timeout of " + describe_duration(options.timeout);
     if (spinning == nullptr) return passed;
     const auto index = static_cast<std::size_t>(spinning->session->placement.process);
     return fmt::format(
