@@ -46,8 +46,10 @@ def test_the_core_exports_what_the_headers_declare_and_no_more(install: Install)
 def test_the_simulator_and_the_plugins_export_their_entries_only(install: Install) -> None:
     simulator = exports(install.libraries / "librankwise_sim.so.1")
     assert {re.split(r"[(\[]", name)[0].removeprefix("rankwise::sim::") for name in simulator} == {
+        "Report::html",
         "Report::json",
         "Report::text",
+        "Report::trace",
         "run",
         "run_processes",
     }
