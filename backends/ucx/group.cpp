@@ -180,7 +180,9 @@ void Group::report_departures(Lock& lock) {
     if (regions_.empty() || !mesh_.peer(rank).shares_memory) continue;
     if (traffic_.departure(rank).how != Exit::vanished) continue;
     lock.unlock();
-    services->peer_failed(owner_, rank, "its process crashed, was killed or exited early");
+    services->peer_failed(
+        owner_, rank,
+        "its process crashed, was killed or exited early; its own output should say why");
     lock.lock();
     wake_caller();
   }

@@ -16,10 +16,7 @@ void peer_failed(rw_comm* owner, std::int32_t rank, const char* reason) noexcept
   Comm& comm = *static_cast<Comm*>(owner);
   const bool is_member = rank >= 0 && rank < comm.size();
   const int lost = is_member ? comm.group().world_rank(rank) : rank;
-  const bool is_simulated = comm.backend().table.join != nullptr;
-  Failure failure(RW_ERROR_PEER_LOST,
-                  fmt::format("rank {} is gone: {}{}", lost, or_empty(reason),
-                              is_simulated ? "" : "; its own output should say why"));
+  Failure failure(RW_ERROR_PEER_LOST, fmt::format("rank {} is gone: {}", lost, or_empty(reason)));
   if (is_member) failure.lost_ranks = {lost};
   comm.transport().fail(failure);
 }

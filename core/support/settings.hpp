@@ -29,7 +29,7 @@ inline constexpr Setting plugin_path{
     "Folders searched for plugins before the library's own, separated by colons."};
 inline constexpr Setting store{"RANKWISE_STORE", "",
                                "Where processes meet: tcp://HOST:PORT or file://PATH. By default "
-                               "MASTER_ADDR and MASTER_PORT."};
+                               "MASTER_ADDR and MASTER_PORT, or what the launcher implies."};
 inline constexpr Setting store_hosted{
     "RANKWISE_STORE_HOSTED", "0", "1 if the launcher serves the TCP store; else process 0 does."};
 inline constexpr Setting devices{"RANKWISE_DEVICES", "",
@@ -50,7 +50,7 @@ inline constexpr Setting watchdog{
     "RANKWISE_WATCHDOG", "5s",
     "How long a call is pending before the ranks look into why. 0 turns the watchdog off."};
 inline constexpr Setting checks{"RANKWISE_CHECKS", "1",
-                                "0 stops ranks from comparing each call before data moves."};
+                                "0 stops ranks from comparing their calls."};
 inline constexpr Setting record_dir{
     "RANKWISE_RECORD_DIR", "",
     "A folder in which each rank keeps the record of its recent calls, for `rankwise replay`."};

@@ -22,7 +22,7 @@ void fields(Archive& archive, Ask& ask) {
 template <class Archive>
 void fields(Archive& archive, Answer& answer) {
   archive(answer.round, answer.ranks, answer.departed, answer.overdue, answer.free_thread,
-          answer.is_mid_batch);
+          answer.is_mid_batch, answer.condemned);
 }
 
 template <class Archive>
@@ -67,14 +67,21 @@ std::string encode_message(const Message& message) { return encode(message); }
 Message decode_message(std::string_view bytes) { return WireReader(bytes).read<Message>(); }
 
 Answer encode_statement(const Statement& statement, std::uint64_t round) {
-  Answer answer{round, {}, {}, statement.overdue, statement.free_thread, statement.is_mid_batch};
+  Answer answer{round,
+                {},
+                {},
+                statement.overdue,
+                statement.free_thread,
+                statement.is_mid_batch,
+                statement.condemned};
   for (const auto& one : statement.ranks) answer.ranks.push_back(record::encode_history(one));
   for (const auto& one : statement.departed) answer.departed.push_back(record::encode_history(one));
   return answer;
 }
 
 Statement decode_statement(const Answer& answer) {
-  Statement statement{{}, {}, answer.overdue, answer.free_thread, answer.is_mid_batch};
+  Statement statement{
+      {}, {}, answer.overdue, answer.free_thread, answer.is_mid_batch, answer.condemned};
   for (const auto& one : answer.ranks) statement.ranks.push_back(record::decode_history(one));
   for (const auto& one : answer.departed) statement.departed.push_back(record::decode_history(one));
   return statement;

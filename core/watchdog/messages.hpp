@@ -50,6 +50,7 @@ struct Answer {
   std::vector<std::uint64_t> overdue{};
   std::string free_thread{};
   bool is_mid_batch = false;
+  std::vector<std::uint64_t> condemned{};
 };
 
 struct Verdict {

@@ -137,7 +137,7 @@ class Waits {
     const Node whole = graph_.add(Needs::all);
     const auto follow = [&](const Scene::Pending& call, const auto& tails, const auto& key) {
       const auto tail = tails.find(key);
-      if (tail == tails.end()) return;
+      if (tail == tails.end() || call.meeting->group->is_ending) return;
       graph_.link(held(*call.meeting), tail->second.node);
       behind_.emplace(&call.event->call, tail->second.call);
     };
@@ -197,6 +197,7 @@ class Waits {
   }
 
   void link_to_absent(const Meeting& meeting) {
+    if (meeting.group->is_ending) return;
     for (const Scene::Side& side : meeting.sides) {
       if (!side.is_absent) continue;
       if (side.seat->has_left()) {
@@ -231,7 +232,7 @@ class Waits {
 
 std::optional<Proof> find_fault(const Scene& scene, std::uint64_t failed_group) {
   for (const auto& [id, group] : scene.groups()) {
-    if (group.mismatch) return Proof{*group.mismatch, {&group}};
+    if (group.mismatch && !group.is_condemned) return Proof{*group.mismatch, {&group}};
   }
   const Waits waits(scene, failed_group, false);
   std::optional<Finding> finding;

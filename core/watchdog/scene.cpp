@@ -73,6 +73,7 @@ Scene::Scene(std::span<const Statement> statements, std::uint64_t failed_group)
   for (const Statement& statement : statements) {
     for (const History& history : statement.ranks) seat_members(history, &statement);
   }
+  mark_ending_groups();
   for (const Statement& statement : statements) {
     for (const History& history : statement.ranks) find_meetings(history);
   }
@@ -100,6 +101,22 @@ void Scene::seat_members(const History& history, const Statement* process) {
     const bool transfers = is_transfer(event.call.kind);
     seat->calls[{transfers ? event.call.kind : 0, transfers ? event.call.peer : 0,
                  event.sequence}] = &event;
+  }
+}
+
+void Scene::mark_ending_groups() {
+  for (const Statement& statement : statements_) {
+    for (const std::uint64_t id : statement.condemned) {
+      const auto group = groups_.find(id);
+      if (group != groups_.end() && id != failed_group_) group->second.is_condemned = true;
+    }
+  }
+  const auto has_failed = [](const auto& seat) {
+    return seat.second.member->failure >= RW_ERROR_TIMEOUT;
+  };
+  for (auto& [id, group] : groups_) {
+    group.is_ending =
+        group.is_condemned || (id != failed_group_ && std::ranges::any_of(group.seats, has_failed));
   }
 }
 

@@ -37,6 +37,9 @@ class Scene {
     bool on_gpu = false;
     bool checks = true;
     std::map<int, Seat> seats{};
+    bool is_condemned = false;  // by an earlier finding
+    /// It is condemned or has failed somewhere, so its calls end as soon as their ranks hear of it.
+    bool is_ending = false;
 
     // Of the calls that are known.
     AgreedHistory history{};
@@ -86,6 +89,7 @@ class Scene {
 
  private:
   void seat_members(const record::History& history, const Statement* process);
+  void mark_ending_groups();
   void find_meetings(const record::History& history);
   [[nodiscard]] bool is_unfinished(const Seat& seat, const record::Event& event) const;
   const Meeting* meet_all(const Group& group, std::uint64_t sequence);

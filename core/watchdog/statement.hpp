@@ -16,6 +16,7 @@ struct Statement {
   /// The name of a thread of the program that is not blocked in a wait, and so may yet make a call.
   std::string free_thread;
   bool is_mid_batch = false;  // so more calls may yet start together with the last that it shows
+  std::vector<std::uint64_t> condemned{};  // groups that a finding has ended, or is about to
 
   /// Equal in two statements of a process only if it has started and ended nothing in between, and
   /// the same threads are blocked on the same work.

@@ -249,6 +249,9 @@ Statement Watchdog::make_statement(const Question& question) const {
   }
   statement.is_mid_batch = surroundings_.is_mid_batch();
   statement.overdue = overdue_.batches();
+  for (const Case& known : cases_) {
+    if (known.finding) statement.condemned.push_back(known.group);
+  }
   // A thread that opens a group bears the name of the backend's threads meanwhile.
   if (is_opening) statement.free_thread = "opening";
   if (!is_opening && !blocked.empty())

@@ -75,6 +75,57 @@ TEST_CASE("a rank that leaves on a finding earns no warning from those that are 
   CHECK(job.printed.empty());
 }
 
+TEST_CASE("a call in a group that is being ended is part of no deadlock") {
+  Job job(3, "gloo", 200ms);
+  const rw::GroupIdentity pair{2, "pair", 2, {1, 2}};
+  Process& late = job.processes[1];
+  Process& early = job.processes[2];
+  issue_and_block(late, call_of(RW_OP_SEND, 7, 1), late.join(pair));
+  early.join(pair);
+  const auto go_on = [&] {
+    for (const int rank : {0, 2}) issue_and_block(job.processes[rank], call_of(RW_OP_BARRIER, 9));
+    job.pass(1min);
+  };
+
+  SUBCASE("by a finding") {
+    issue_and_block(early, call_of(RW_OP_SEND, 7, 0), 1);
+    pass_until_failure(job);
+    REQUIRE(kind_of(job) == "deadlock");
+    for (Process& process : job.processes) process.failure.reset();
+    early.history.events.back().state = Event::State::failed;
+    early.history.waits.clear();
+    go_on();
+    CHECK(text_of(job) == "no failure");
+  }
+  SUBCASE("by another member's abort") {
+    early.history.members[1].failure = RW_ERROR_ABORTED;
+    go_on();
+    CHECK(text_of(job) == "no failure");
+  }
+  SUBCASE("and otherwise it is") {
+    go_on();
+    CHECK(kind_of(job) == "deadlock");
+  }
+}
+
+TEST_CASE("a mismatch that has been reported hides no later deadlock") {
+  Job job(2, "nccl", 200ms);
+  const rw::GroupIdentity pair{2, "pair", 2, {0, 1}};
+  for (Process& process : job.processes) {
+    const auto count = static_cast<std::uint64_t>(process.history.rank) + 1;
+    process.issue(0, call_of(RW_OP_ALL_REDUCE, 5, 0, count)).state = Event::State::done;
+    ++process.batch;
+  }
+  pass_until_failure(job);
+  REQUIRE(kind_of(job) == "count-mismatch");
+  for (Process& process : job.processes) {
+    process.failure.reset();
+    process.issue(process.join(pair), call_of(RW_OP_SEND, 7, 1 - process.history.rank));
+  }
+  job.pass(1min);
+  CHECK(kind_of(job) == "deadlock");
+}
+
 TEST_CASE("on a GPU a cycle in one communicator is a deadlock whatever the hosts do") {
   Job job(2, "nccl");
   for (Process& process : job.processes) {
