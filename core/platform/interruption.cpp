@@ -21,22 +21,23 @@ timespec as_timespec(std::chrono::nanoseconds time) {
 
 }  // namespace
 
-ThreadAlarm::ThreadAlarm(int signal, void* value, std::chrono::nanoseconds first,
-                         std::chrono::nanoseconds interval) {
+ThreadAlarm::ThreadAlarm(int signal) {
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = signal;
-  event.sigev_value.sival_ptr = value;
+  event.sigev_value.sival_ptr = this;
   event._sigev_un._tid = this_thread_id();  // older C libraries have no public name for it
   timer_t timer{};
-  if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0) return;
-  timer_ = timer;
-  const itimerspec times{as_timespec(interval), as_timespec(first)};
-  timer_settime(timer, 0, &times, nullptr);
+  if (timer_create(CLOCK_MONOTONIC, &event, &timer) == 0) timer_ = timer;
 }
 
 ThreadAlarm::~ThreadAlarm() {
   if (timer_) timer_delete(*timer_);
+}
+
+void ThreadAlarm::set(std::chrono::nanoseconds first, std::chrono::nanoseconds interval) {
+  const itimerspec times{as_timespec(interval), as_timespec(first)};
+  if (timer_) timer_settime(*timer_, 0, &times, nullptr);
 }
 
 void ThreadAlarm::silence() {

@@ -9,15 +9,16 @@
 
 namespace rw {
 
-/// Signals the thread that made it after `first`, and then at each `interval`. It never does if the
-/// system has no timer left.
+/// Signals the thread that made it, with its own address as the value. It never does if the system
+/// has no timer left.
 class ThreadAlarm {
  public:
-  ThreadAlarm(int signal, void* value, std::chrono::nanoseconds first,
-              std::chrono::nanoseconds interval);
+  explicit ThreadAlarm(int signal);
   ~ThreadAlarm();
   ThreadAlarm(const ThreadAlarm&) = delete;
   ThreadAlarm& operator=(const ThreadAlarm&) = delete;
+
+  void set(std::chrono::nanoseconds first, std::chrono::nanoseconds interval);
 
   /// Safe in a signal handler.
   void silence();

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "fiber/safe_point.hpp"
 
@@ -26,6 +27,7 @@ constexpr int alarms_of_grace = 20;
 constexpr std::size_t signal_stack_bytes = std::size_t{256} * 1024;
 
 thread_local Rescue* innermost = nullptr;
+thread_local Rescue::Standby* latest_standby = nullptr;
 
 std::byte* signal_stack() {
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): it stays untouched until there is a signal
@@ -92,19 +94,33 @@ constinit Loan loan;
 
 }  // namespace
 
-Rescue::Rescue(Host& host, std::chrono::nanoseconds timeout) : host_(host), outer_(innermost) {
+Rescue::Standby::Standby() : outer_(std::exchange(latest_standby, this)), alarm_(alarm_signal) {
   const stack_t own{signal_stack(), 0, signal_stack_bytes};
   sigaltstack(&own, &earlier_signal_stack_);
   loan.take(on_signal);
+}
+
+Rescue::Standby::~Standby() {
+  latest_standby = outer_;
+  loan.give_back(on_signal);
+  sigaltstack(&earlier_signal_stack_, nullptr);
+}
+
+Rescue::Rescue(Host& host, std::chrono::nanoseconds timeout)
+    : host_(host),
+      outer_(innermost),
+      standby_(latest_standby == nullptr || latest_standby->is_in_use_ ? own_standby_.emplace()
+                                                                       : *latest_standby) {
+  standby_.is_in_use_ = true;
   innermost = this;
-  if (timeout > 0ns) alarm_.emplace(alarm_signal, this, timeout, between_alarms);
+  if (timeout > 0ns) standby_.alarm_.set(timeout, between_alarms);
 }
 
 Rescue::~Rescue() {
-  alarm_.reset();
+  standby_.alarm_.silence();
+  standby_.is_in_use_ = false;
+  latest_standby = &standby_;  // an abandoned fiber may have had one
   innermost = outer_;
-  loan.give_back(on_signal);
-  sigaltstack(&earlier_signal_stack_, nullptr);
 }
 
 void Rescue::renew() {
@@ -124,7 +140,7 @@ void Rescue::on_signal(int number, siginfo_t* details, void* context) {
         innermost->on_fault(reinterpret_cast<std::uintptr_t>(details->si_addr), *where, context);
   } else if (details->si_code == SI_TIMER) {
     for (Rescue* rescue = innermost; rescue != nullptr && !is_own; rescue = rescue->outer_) {
-      is_own = details->si_value.sival_ptr == rescue;
+      is_own = details->si_value.sival_ptr == &rescue->standby_.alarm_;
       if (is_own) rescue->on_alarm(where.value_or(Interruption()), context);
     }
   }
@@ -158,7 +174,7 @@ bool Rescue::on_fault(std::uintptr_t address, const Interruption& where, const v
 }
 
 void Rescue::on_alarm(const Interruption& where, const void* context) {
-  if (alarms_ == 0 && is_traced()) return alarm_->silence();
+  if (alarms_ == 0 && is_traced()) return standby_.alarm_.silence();
   host_.time_is_up();
   const Stack* running = host_.running_stack();
   if (++alarms_ <= alarms_of_grace || has_abandoned_ || this != innermost || running == nullptr ||

@@ -32,6 +32,24 @@ class Rescue {
     ~Host() = default;
   };
 
+  /// The handlers, their stack and a timer. Each rescue sets up its own, with a dozen system calls,
+  /// unless its thread keeps one for many runs.
+  class Standby {
+   public:
+    Standby();
+    ~Standby();
+    Standby(const Standby&) = delete;
+    Standby& operator=(const Standby&) = delete;
+
+   private:
+    friend Rescue;
+
+    Standby* outer_;
+    bool is_in_use_ = false;
+    stack_t earlier_signal_stack_{};
+    ThreadAlarm alarm_;
+  };
+
   /// A timeout of 0 never expires, and nor does one under a debugger.
   Rescue(Host& host, std::chrono::nanoseconds timeout);
   ~Rescue();
@@ -49,11 +67,11 @@ class Rescue {
 
   Host& host_;
   Rescue* outer_;  // of a simulation that this one runs inside
-  stack_t earlier_signal_stack_{};
+  std::optional<Standby> own_standby_;
+  Standby& standby_;
   std::atomic<int> alarms_ = 0;  // since the host last had the thread
   std::atomic<bool> has_abandoned_ = false;
   const Stack* overdue_ = nullptr;  // whose return was diverted for the timeout
-  std::optional<ThreadAlarm> alarm_;
 };
 
 }  // namespace rw::sim

@@ -5,6 +5,7 @@
 
 #include "faults/sweep.hpp"
 #include "fiber/host.hpp"
+#include "fiber/rescue.hpp"
 #include "platform/scheduling.hpp"
 #include "repeat/run_twice.hpp"
 #include "support/failure.hpp"
@@ -61,7 +62,11 @@ Outcome run_or_search(const Options& options, const std::vector<ProcessSlot>& la
     return run_fibers(options, layout, program, trial);
   };
   if (!wants_search(options)) return run_and_repeat(options, nullptr, once);
-  const auto run = [&](const Schedule& schedule, int) {
+  const Rescue::Standby standby;
+  const auto run = [&](const Schedule& schedule, int worker) {
+    if (worker != 0) {
+      thread_local const Rescue::Standby until_the_worker_ends;
+    }
     return run_and_repeat(options, &schedule, once);
   };
   SearchHost host{run, workers};

@@ -31,7 +31,7 @@ std::size_t guard_bytes_for(std::size_t count) { return count <= 256 ? 8 * kib *
 
 // What one run left on a stack must not show in the next. Most use only the part that is kept.
 void clear(std::byte* bottom, std::byte* top) {
-  static const auto kept = std::max(32 * kib, static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
+  static const auto kept = std::max(16 * kib, static_cast<std::size_t>(sysconf(_SC_PAGESIZE)));
   std::memset(top - kept, 0, kept);
   madvise(bottom, static_cast<std::size_t>(top - bottom) - kept, MADV_DONTNEED);
 }
