@@ -76,14 +76,16 @@ void WaitNote::withdraw() {
   const auto was_cut_off = [](const Operation& operation) {
     return operation.error && operation.error->status != RW_ERROR_MISMATCH;
   };
-  std::optional<record::Wait::State> kept = record::Wait::State::expired;
+  auto state = record::Wait::State::expired;
   for (const Work* work : works_) {
     if (work == nullptr || !work->ended()) continue;
-    kept.reset();
-    if (std::ranges::none_of(work->operations(), was_cut_off)) break;
-    kept = record::Wait::State::failed;
+    if (std::ranges::none_of(work->operations(), was_cut_off)) {
+      for (const record::WaitTicket& ticket : tickets_) ticket.clear();
+      return;
+    }
+    state = record::Wait::State::failed;
   }
-  for (const record::WaitTicket& ticket : tickets_) kept ? ticket.keep(*kept) : ticket.clear();
+  for (const record::WaitTicket& ticket : tickets_) ticket.keep(state);
 }
 
 StreamNote::StreamNote(Comm& comm, void* stream, rw_site site) : comm_(comm) {
