@@ -86,6 +86,7 @@ struct Recording {
   std::vector<std::string> problems;  // with the files; always shown, and they rule out "clean"
   std::vector<std::string> doubts;    // they rule it out too, and do not matter beside a bug
   std::vector<std::string> notes;     // on what a record cannot show
+  std::string at_timeout;  // who was waited for, as the first rank that timed out was told
 
   std::vector<std::string> files;  // that it was read from, usable or not
 

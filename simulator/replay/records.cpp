@@ -10,6 +10,7 @@
 #include <set>
 #include <span>
 
+#include "engine/model_names.hpp"
 #include "platform/supervisor.hpp"
 
 namespace rw::replay {
@@ -105,9 +106,7 @@ class Groups {
 
  private:
   Model model_of(const std::string& backend) {
-    for (const Model model : {Model::nccl, Model::gloo, Model::ucx}) {
-      if (backend == to_string(model)) return model;
-    }
+    if (const auto model = sim::model_named(backend)) return *model;
     if (unmodelled_.insert(backend).second) {
       recording_.notes.push_back(
           fmt::format("the backend \"{}\" has no model, so Gloo's stands in for it", backend));
@@ -308,6 +307,33 @@ bool is_to_blame(const History& history, bool was_stopped, std::size_t stopped_p
   return failed_by_itself(ending) && !was_stopped;
 }
 
+// From the error's own words, since the late rank's record shows only that it made its call.
+std::string find_standing(const std::vector<History>& histories) {
+  const auto between = [](const std::string& text, std::size_t begin, std::size_t end) {
+    return text.substr(begin, end - begin);
+  };
+  for (const History& history : histories) {
+    for (const Member& member : history.members) {
+      if (member.failure != RW_ERROR_TIMEOUT) continue;
+      const std::string& text = member.failure_text;
+      const std::string start = fmt::format("when rank {} timed out, ", history.rank);
+      constexpr std::string_view heading = "\nnote: ";
+      const std::size_t note = text.find(heading);
+      const std::size_t end = note == text.npos ? note : text.find('\n', note + 1);
+      if (end != text.npos && text.find(" waits for ", note) < end) {
+        std::string standing = between(text, note + heading.size(), end);
+        return start + standing.replace(standing.rfind(" waits for "), 6, " was waiting");
+      }
+      const std::size_t silence = text.find(" not answering");
+      const std::size_t ranks = text.rfind("(rank", silence);
+      if (silence != text.npos && ranks != text.npos) {
+        return start + between(text, ranks + 1, text.rfind(' ', silence - 1)) + " did not answer";
+      }
+    }
+  }
+  return {};
+}
+
 void add_doubts(Recording& recording) {
   std::map<std::string, std::vector<int>> ranks_by_doubt;
   std::vector<std::string> errors;
@@ -370,6 +396,7 @@ Recording from_histories(int size, std::vector<History> histories) {
     }
   }
   add_doubts(recording);
+  recording.at_timeout = find_standing(recording.histories);
   return recording;
 }
 

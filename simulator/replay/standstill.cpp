@@ -47,6 +47,19 @@ std::vector<Finding::Call> whereabouts(const Recording& recording) {
   return rows;
 }
 
+// Going on after an error, the engine also says what its model would do next. The real job has
+// shown that: its failed calls were waited for, and its mismatched ones may have ended.
+void drop_echoes(std::vector<Finding>& findings) {
+  std::vector<Finding> kept;
+  for (Finding& finding : findings) {
+    const bool is_echo = finding.kind == FindingKind::deadlock
+                             ? std::ranges::count(kept, finding.calls, &Finding::calls) > 0
+                             : finding.kind == FindingKind::never_waited && !kept.empty();
+    if (!is_echo) kept.push_back(std::move(finding));
+  }
+  findings = std::move(kept);
+}
+
 class Standstill {
  public:
   Standstill(Player& player, const Recording& recording)
@@ -256,7 +269,13 @@ class Standstill {
     if (!unexplained.empty()) doubts.insert(doubts.begin(), unexplained);
 
     sim::Report report = engine_.finish(may_run());
+    drop_echoes(report.findings);
     if (report.verdict != Verdict::bug) {
+      if (late.empty() && !has_open_cycle_ && !recording_.at_timeout.empty()) {
+        late.push_back(make_finding(FindingKind::missing_rank, recording_.at_timeout, {}));
+        late.back().severity = Severity::warning;
+        late.back().help = "a rank that came too late was slow, stopped or cut off: see its log";
+      }
       const bool is_complete = recording_.problems.empty() && recording_.size > 0 &&
                                std::ssize(recording_.traces) == recording_.size;
       if (!doubts.empty() || !is_complete) report.verdict = Verdict::inconclusive;

@@ -32,6 +32,13 @@ class NcclRank {
     return *this;
   }
 
+  /// As after `destroy_process_group` and `init_process_group`.
+  NcclRank& start_again() {
+    groups_.push_back({"0", groups_.front().ranks});
+    current_ = groups_.size() - 1;
+    return *this;
+  }
+
   NcclRank& hang() {
     is_hung_ = true;
     return *this;
@@ -74,6 +81,7 @@ class NcclRank {
   [[nodiscard]] std::string json() const {
     std::vector<std::string> config;
     for (const Group& one : groups_) {
+      if (one.name == "0" && !config.empty()) continue;
       config.push_back(fmt::format(R"("{0}":{{"name":"{0}","desc":"{1}","ranks":"[{2}]"}})",
                                    one.name, one.description(), fmt::join(one.ranks, ", ")));
     }
@@ -271,6 +279,65 @@ TEST_CASE("a dump that an earlier job left behind is not mixed with the others")
     for (int rank = 0; rank < 3; ++rank) job[rank].collective(10, rank < 2 ? "reduce" : "gather");
   }
   expect("inconclusive", job, reason);
+}
+
+TEST_CASE("a group that was made again is not compared with the one before, nor called clean") {
+  std::vector<NcclRank> job = nccl_job(2);
+  for (NcclRank& rank : job) rank.collective(1, "broadcast").collective(2, "broadcast");
+  job[0].start_again().collective(3);
+  expect("inconclusive", job, "not every dump shows that");
+  job[1].start_again().collective(3);
+  expect("inconclusive", job, "the calls before that were not compared");
+}
+
+TEST_CASE("a job is not clean while its dumps of Gloo lie unread beside those of NCCL") {
+  std::vector<NcclRank> job = nccl_job(2);
+  for (NcclRank& rank : job) rank.collective(1);
+  const TempDir folder;
+  write(folder, job);
+  std::string on_gloo = job[0].json();
+  std::ofstream(folder / "gloo_rank_0") << on_gloo.replace(on_gloo.find("nccl:"), 4, "gloo");
+  expect("inconclusive", folder, "gloo_rank_0 is of Gloo and was not read");
+}
+
+TEST_CASE("groups that do not list their members count towards the limit too") {
+  std::vector<std::string> entries;
+  for (int group = 0; group < 100; ++group) {
+    entries.push_back(fmt::format(
+        R"({{"record_id":{0},"pg_id":{0},"process_group":["{0}","default_pg"],)"
+        R"("collective_seq_id":1,"p2p_seq_id":0,"op_id":1,"profiling_name":"gloo:barrier",)"
+        R"("input_sizes":[],"output_sizes":[],"input_dtypes":[],"output_dtypes":[],)"
+        R"("state":"scheduled","retired":true,"time_created_ns":1,"timeout_ms":4000}})",
+        group));
+  }
+  const TempDir folder;
+  std::ofstream(folder / "rank_65535") << fmt::format(
+      R"({{"version":"2.10","pg_config":{{}},"entries":[{}]}})", fmt::join(entries, ","));
+  CHECK_THROWS_WITH(rw::replay::read_recording(folder.path()), doctest::Contains("the limit"));
+}
+
+TEST_CASE("a job on Gloo is not clean if a rank came past the timeout, or a dump is a copy") {
+  const auto expect_with = [](const std::string& verdict, std::int64_t second_ns,
+                              const char* words) {
+    const TempDir folder;
+    for (const int rank : {0, 1}) {
+      std::ofstream(folder / fmt::format("trace_{}", rank)) << fmt::format(
+          R"({{"version":"2.10","pg_config":{{"":{{"name":"","desc":"","ranks":"[0, 1]"}}}},)"
+          R"("entries":[{{"record_id":0,"pg_id":0,"process_group":["0","default_pg"],)"
+          R"("collective_seq_id":1,"p2p_seq_id":0,"op_id":1,"profiling_name":"gloo:barrier",)"
+          R"("input_sizes":[],"output_sizes":[],"input_dtypes":[],"output_dtypes":[],)"
+          R"("state":"scheduled","retired":true,"thread_id":"7",)"
+          R"("time_created_ns":{},"timeout_ms":2000}}]}})",
+          rank == 0 ? 1 : second_ns);
+    }
+    const Report report = rw::replay::replay(rw::replay::read_recording(folder.path()), {});
+    INFO(report);
+    CHECK(to_string(report.verdict) == verdict);
+    CHECK(contains(report.text(), words));
+  };
+  expect_with("clean", 1'000'000'001, "");
+  expect_with("inconclusive", 3'000'000'001, "rank 1 made its last call 3 s after rank 0");
+  expect_with("inconclusive", 1, "trace_1 holds the same dump as trace_0");
 }
 
 TEST_CASE("dumps on Gloo are not clean if the job's size is a guess") {

@@ -294,3 +294,20 @@ TEST_CASE("a call whose arguments did not fit the record is compared by its kind
   job[2].exit();
   expect("missing-rank 0,1@20 2@10", replay(job), "only the kind was compared of 1 collective");
 }
+
+TEST_CASE("a rank that came after the others had timed out is named, as their error named it") {
+  const auto message_after = [](const std::string& error) {
+    std::vector<Rank> job = job_of(2);
+    job[0].all_reduce(5).failed(RW_ERROR_TIMEOUT).exit(1);
+    job[0].history.members[0].failure_text = error;
+    job[1].all_reduce(5).failed(RW_ERROR_PEER_LOST).exit(1);
+    const Report report = replay(job);
+    CHECK(outline(report).starts_with("inconclusive"));
+    return report.findings.empty() ? "" : report.findings[0].message;
+  };
+  CHECK(message_after("timed out\nnote: all_reduce #1 waits for rank 1\n  rank 1 running") ==
+        "when rank 0 timed out, all_reduce #1 was waiting for rank 1");
+  CHECK(message_after("timed out (rank 1 is not answering: stopped, or cut off from this rank)") ==
+        "when rank 0 timed out, rank 1 did not answer");
+  CHECK(message_after("timed out").empty());
+}

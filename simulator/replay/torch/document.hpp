@@ -17,6 +17,7 @@ inline constexpr std::size_t most_file_bytes = std::size_t{256} << 20;
 inline constexpr std::size_t most_values = std::size_t{32} << 20;
 inline constexpr std::size_t most_nesting = 32;
 inline constexpr std::size_t most_values_a_byte = 16;  // with a pickle's references written out
+inline constexpr std::size_t most_members = std::size_t{4} << 20;  // of all groups together
 
 /// `format` goes on from the file's name, as in "is truncated".
 template <class... Args>

@@ -14,7 +14,6 @@ using Kind = Value::Kind;
 
 constexpr std::int64_t known_major_version = 2;
 constexpr std::size_t most_groups = 4096;
-constexpr std::size_t most_members = std::size_t{4} << 20;  // of all groups together
 constexpr std::int64_t longest_timeout_ms = std::int64_t{1} << 40;
 
 bool is_pickle(std::string_view bytes) { return bytes.starts_with('\x80'); }
@@ -123,7 +122,10 @@ class DumpReader {
     // After destroy_process_group the names start again.
     const auto [earlier, is_first] =
         by_name_.try_emplace({group.backend, group.name}, known->second);
-    if (!is_first) progress_[std::exchange(earlier->second, known->second)].is_replaced = true;
+    if (!is_first) {
+      group.predecessors = dump_.groups[earlier->second].predecessors + 1;
+      progress_[std::exchange(earlier->second, known->second)].is_replaced = true;
+    }
     members_in_use_ += group.ranks.size();
     if (members_in_use_ > most_members) reject_groups();
     dump_.groups.push_back(std::move(group));
@@ -137,6 +139,7 @@ class DumpReader {
       dump_.last_ns = static_cast<std::int64_t>(count_in(entry, "time_created_ns"));
       if (records_ == 1) dump_.first_ns = dump_.last_ns;
     }
+    dump_.thread = entry["thread_id"].text().substr(0, 32);
     if (const Value timeout = entry["timeout_ms"]; timeout.kind == Kind::integer) {
       const std::int64_t ms = std::clamp<std::int64_t>(timeout.number, 0, longest_timeout_ms);
       dump_.timeout_ns = std::max(dump_.timeout_ns, ms * 1'000'000);

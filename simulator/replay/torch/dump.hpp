@@ -16,6 +16,8 @@ struct ProcessGroup {
   std::uint64_t collectives = 0;    // how many the rank has issued
   /// Batches of sends and recvs took collectives' numbers, so those differ between ranks.
   bool is_misnumbered = false;
+  /// How many earlier groups of the dump had its name. Their calls are left out.
+  int predecessors = 0;
 
   [[nodiscard]] bool is_default() const { return description == "default_pg"; }
 };
@@ -42,6 +44,7 @@ struct Dump {
   std::int64_t first_ns = 0;  // when the oldest and the newest entry were made
   std::int64_t last_ns = 0;
   std::int64_t timeout_ns = 0;  // the longest of any entry
+  std::string thread;           // that made the newest entry, if the dump says
   CallPool calls;
 };
 

@@ -94,26 +94,35 @@ void set_aside(File& file, std::string problem) {
 }
 
 // A process has one recorder for NCCL and one for Gloo, and may have been dumped many times.
-auto merit(const Dump& dump) {
-  const bool is_of_gpu = std::ranges::any_of(
-      dump.groups, [](const ProcessGroup& group) { return group.backend != "gloo"; });
-  return std::tuple(is_of_gpu, dump.last_ns, dump.has_frames);
+bool is_of_gpu(const Dump& dump) {
+  return std::ranges::any_of(dump.groups,
+                             [](const ProcessGroup& group) { return group.backend != "gloo"; });
 }
+
+auto merit(const Dump& dump) { return std::tuple(is_of_gpu(dump), dump.last_ns, dump.has_frames); }
 
 void keep_one_a_rank(std::vector<File>& files, std::vector<std::string>& notes) {
   std::map<int, File*> best;
   bool passed_over_calls = false;
+  bool passed_over_gloo = false;
   for (File& file : files) {
     if (!file.dump) continue;
     const auto [kept, is_first] = best.try_emplace(file.rank, &file);
     if (is_first) continue;
     File* other = &file;
     if (merit(*other->dump) > merit(*kept->second->dump)) std::swap(other, kept->second);
-    if (other->dump->last_ns != kept->second->dump->last_ns &&
-        !std::exchange(passed_over_calls, true)) {
-      notes.push_back(fmt::format(
-          "one dump a rank is read, NCCL's before Gloo's and then the latest: {}, and not {}",
-          kept->second->path.filename().string(), other->path.filename().string()));
+    if (is_of_gpu(*kept->second->dump) && !is_of_gpu(*other->dump) &&
+        !other->dump->entries.empty()) {
+      if (!std::exchange(passed_over_gloo, true)) {
+        other->problem =
+            "is of Gloo and was not read, as the rank has a dump of NCCL; replay Gloo's dumps from "
+            "a folder of their own";
+      }
+    } else if (other->dump->last_ns != kept->second->dump->last_ns &&
+               !std::exchange(passed_over_calls, true)) {
+      notes.push_back(fmt::format("one dump a rank is read, the latest: {}, and not {}",
+                                  kept->second->path.filename().string(),
+                                  other->path.filename().string()));
     }
     other->dump.reset();
   }
@@ -156,6 +165,18 @@ void set_other_jobs_aside(std::vector<File>& files) {
   }
 }
 
+// No two ranks make their first and last calls in the same nanoseconds, on the same thread.
+void set_copies_aside(std::vector<File>& files) {
+  std::map<std::tuple<std::string, std::int64_t, std::int64_t>, const File*> originals;
+  for (File& file : files) {
+    if (!file.dump || file.dump->thread.empty()) continue;
+    const auto [original, is_new] =
+        originals.try_emplace({file.dump->thread, file.dump->first_ns, file.dump->last_ns}, &file);
+    if (!is_new)
+      set_aside(file, "holds the same dump as " + original->second->path.filename().string());
+  }
+}
+
 void set_misnamed_aside(std::vector<File>& files) {
   for (File& file : files) {
     if (!file.dump || may_be_of_rank(*file.dump, file.rank)) continue;
@@ -185,6 +206,7 @@ std::optional<Recording> read_dumps(std::span<const fs::path> paths) {
   int size = 0;
   for (const File& file : files) size = std::max(size, file.rank + 1);
   keep_one_a_rank(files, notes);
+  set_copies_aside(files);
   set_other_jobs_aside(files);
   std::map<int, Dump> dumps;
   std::vector<std::string> problems;

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <set>
 
+#include "replay/torch/document.hpp"
+
 namespace rw::replay::torch {
 namespace {
 
@@ -52,6 +54,7 @@ class JobBuilder {
     for (const auto& [rank, dump] : dumps_) add_trace(rank, dump);
     seat_silent_peers();
     settle_stragglers();
+    doubt_late_arrivals();
     add_words();
     for (auto& [rank, dump] : dumps_) recording_.pools.push_back(std::move(dump.calls));
     return std::move(recording_);
@@ -64,7 +67,11 @@ class JobBuilder {
     bool is_default = false;
     bool is_listed = false;  // or else its members are those that are seen to use it
     bool is_misnumbered = false;
+    int predecessors = 0;   // the most that a dump shows
+    bool is_mixed = false;  // some ranks may still be in an earlier group of that name
     std::map<int, int> rank_in_group{};
+
+    [[nodiscard]] bool can_be_compared() const { return !is_misnumbered && !is_mixed; }
   };
 
   // The trace that is being built.
@@ -91,6 +98,8 @@ class JobBuilder {
     }
     Shared& shared = shared_[known->second];
     shared.is_misnumbered = shared.is_misnumbered || group.is_misnumbered;
+    if (!is_new && shared.predecessors != group.predecessors) shared.is_mixed = true;
+    shared.predecessors = std::max(shared.predecessors, group.predecessors);
     if (!shared.is_listed) recording_.groups[shared.index].identity.world_ranks.push_back(rank);
     index_of_[&group] = shared.index;
   }
@@ -103,6 +112,11 @@ class JobBuilder {
     }
     const auto listed = static_cast<int>(identity.world_ranks.size());
     identity.size = listed > 0 ? listed : recording_.size;
+    members_ += static_cast<std::size_t>(identity.size);
+    if (members_ > most_members) {
+      reject("the dumps' groups have more than {} members in all, which is the limit",
+             most_members);
+    }
     for (int rank = 0; rank < listed; ++rank)
       shared.rank_in_group[identity.world_rank(rank)] = rank;
   }
@@ -126,7 +140,7 @@ class JobBuilder {
       const Shared& one = *shared.emplace_back(&shared_[index_of_.at(&group)]);
       const int own = one.rank_in_group.empty() ? rank : one.rank_in_group.at(rank);
       const std::uint32_t seat = seat_in(one.index, own, building);
-      trace.seats[seat].collectives = one.is_misnumbered ? 0 : group.collectives;
+      trace.seats[seat].collectives = one.can_be_compared() ? group.collectives : 0;
     }
 
     Block block;
@@ -142,7 +156,7 @@ class JobBuilder {
       const bool waits = !is_transfer(entry.call->kind) || (entry.blocks && !entry.is_coalesced);
       step.is_fed = is_transfer(entry.call->kind)
                         ? add_transfer(step, group, is_head && waits, building)
-                        : !group.is_misnumbered;
+                        : group.can_be_compared();
       if (is_head && !step.is_fed) knows_block = false;
       if (!is_done && waits) block.batches.push_back(step.batch);
       if (!is_done && recording_.groups[group.index].model == Model::nccl) {
@@ -174,6 +188,7 @@ class JobBuilder {
       has_unpaired_ = true;
       return false;
     }
+    if (shared.is_mixed) return false;
     if (!are_whole_ && !holds_up_rank) {
       has_unpaired_ = true;
       return false;
@@ -250,6 +265,33 @@ class JobBuilder {
     }
   }
 
+  // Gloo retires a call that has timed out like any other. Ranks make no useful call after one.
+  void doubt_late_arrivals() {
+    std::map<std::pair<std::size_t, std::uint64_t>, std::pair<int, int>> first_and_last;
+    for (const Trace& trace : recording_.traces) {
+      if (trace.steps.empty() || trace.steps.back().outcome != Outcome::over) continue;
+      const Step& step = trace.steps.back();
+      auto& [first, last] =
+          first_and_last
+              .try_emplace({trace.seats[step.seat].group, step.number}, trace.rank, trace.rank)
+              .first->second;
+      if (dumps_.at(trace.rank).last_ns < dumps_.at(first).last_ns) first = trace.rank;
+      if (dumps_.at(trace.rank).last_ns > dumps_.at(last).last_ns) last = trace.rank;
+    }
+    for (const auto& [call, ranks] : first_and_last) {
+      const Dump& first = dumps_.at(ranks.first);
+      const std::chrono::nanoseconds gap(dumps_.at(ranks.second).last_ns - first.last_ns);
+      if (first.timeout_ns == 0 || gap.count() <= first.timeout_ns) continue;
+      recording_.at_timeout = fmt::format(
+          "rank {} made its last call {} after rank {}, by their clocks, which is past the timeout",
+          ranks.second, describe_duration(std::chrono::round<std::chrono::milliseconds>(gap)),
+          ranks.first);
+      recording_.doubts.emplace_back(
+          "the last call has probably timed out, which Gloo's dumps do not show");
+      return;
+    }
+  }
+
   void add_words() {
     std::vector<int> missing;
     for (int rank = 0; rank < recording_.size; ++rank) {
@@ -263,11 +305,18 @@ class JobBuilder {
       recording_.doubts.emplace_back("the dumps hold no calls; set TORCH_FR_BUFFER_SIZE above 0");
     }
     for (const Shared& shared : shared_) {
+      const std::string& name = recording_.groups[shared.index].identity.name;
+      if (shared.predecessors > 0) {
+        recording_.doubts.push_back(fmt::format(
+            "group \"{}\" was destroyed and made again, {}", name,
+            shared.is_mixed ? "but not every dump shows that, so its calls were not compared"
+                            : "and the calls before that were not compared"));
+      }
       if (!shared.is_misnumbered) continue;
       recording_.doubts.push_back(
           fmt::format("batches of sends and recvs moved the numbers of the collectives in group "
                       "\"{}\", so those were not compared",
-                      recording_.groups[shared.index].identity.name));
+                      name));
     }
     std::vector<std::string>& notes = recording_.notes;
     notes.emplace_back("dumps do not show roots, reductions, an all_to_all's lengths or waits");
@@ -302,6 +351,7 @@ class JobBuilder {
   std::map<std::tuple<std::size_t, int, int>, std::size_t> pairs_;
   std::map<int, std::size_t> accounted_for_;  // the traces of ranks that are idle or known to wait
   std::set<std::size_t> doubted_;
+  std::size_t members_ = 0;
   bool is_size_given_ = false;
   bool are_whole_ = true;
   bool has_unpaired_ = false;
