@@ -35,6 +35,17 @@ bool add_cycle_rows(const Stall& stall, std::vector<Finding::Call>& rows) {
   return waits_for_itself;
 }
 
+// All may have made the collective that hangs, and later ones too.
+std::vector<Finding::Call> agreed_before(const Stall& stall) {
+  AgreedHistory history = *stall.history;
+  const Call& stalled = stall.first_call();
+  for (AgreedHistory::Entry& entry : history.entries) {
+    const bool is_numbered = !is_transfer(stalled.kind) && !stalled.bookkeeping;
+    if (is_numbered && entry.number >= stalled.number) entry = {};
+  }
+  return history.calls(*stall.group);
+}
+
 }  // namespace
 
 const Call& Stall::first_call() const {
@@ -113,7 +124,7 @@ Finding explain_cycle(std::span<const Stall> stalls, std::vector<Finding::Call> 
   finding.message =
       describe_ranks(finding.ranks) +
       (finding.ranks.size() == 1 ? " waits for its own process" : " wait for each other");
-  if (!stalls.empty()) finding.agreed = stalls.front().history->calls(*stalls.front().group);
+  if (!stalls.empty()) finding.agreed = agreed_before(stalls.front());
   if (waits_for_itself) {
     finding.help =
         "a thread blocks on a call whose other side it has yet to make; put the calls of "

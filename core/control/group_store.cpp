@@ -1,6 +1,7 @@
 #include "control/group_store.hpp"
 
 #include "control/session.hpp"
+#include "rendezvous/wire.hpp"
 #include "support/text.hpp"
 
 namespace rw::control {
@@ -33,7 +34,9 @@ class GroupStore final : public Store {
   }
 
   std::int64_t add(const std::string& key, std::int64_t amount) override {
-    return parse_integer(demand({group_, 0, Kind::add, key, {}, amount}).value_or("")).value_or(0);
+    const auto sum = parse_integer(demand({group_, 0, Kind::add, key, {}, amount}).value_or(""));
+    if (!sum) wire::refuse_add(key);
+    return *sum;
   }
 
  private:

@@ -177,13 +177,12 @@ void Overlay::handle(LinkId /*id*/, const Routed& routed) {
 }
 
 // Links keep order and each process passes a message on before it reads the next, so one sender's
-// arrive in order, and after all that the sender had heard.
+// arrive in order, and after all that the sender had heard. But one can overtake another on a new
+// link.
 void Overlay::handle(LinkId id, const Flooded& flooded) {
   require_process(flooded.from);
-  std::uint64_t& last = last_flooded_[flooded.from];
-  if (flooded.number <= last || flooded.from == terms_.process) return;
+  if (flooded.from == terms_.process || !floods_seen_[flooded.from].add(flooded.number)) return;
   letters_.push_back({flooded.from, unpack_message(flooded.message)});
-  last = flooded.number;
   flood(flooded, id);
 }
 
@@ -271,7 +270,7 @@ void Overlay::send(int process, const Message& message) {
 
 void Overlay::send_to_all(const Message& message) {
   std::string packed = pack(message);
-  flood(Flooded{terms_.process, ++last_flooded_[terms_.process], std::move(packed)}, {});
+  flood(Flooded{terms_.process, ++last_flooded_, std::move(packed)}, {});
   letters_.push_back({terms_.process, message});
 }
 

@@ -10,6 +10,7 @@
 
 #include "control/directory.hpp"
 #include "control/fates.hpp"
+#include "control/seen_numbers.hpp"
 
 namespace rw::control {
 
@@ -129,7 +130,8 @@ class Overlay {
   Fates fates_;
   std::map<LinkId, Link> links_;
   std::map<int, Neighbour> neighbours_;
-  std::unordered_map<int, std::uint64_t> last_flooded_;
+  std::uint64_t last_flooded_ = 0;
+  std::unordered_map<int, SeenNumbers> floods_seen_;  // by sender
   std::deque<Letter> letters_;
 };
 

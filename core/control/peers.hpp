@@ -51,18 +51,17 @@ class Listener {
   // These two run on the control thread, one at a time in the process, and must not block. What
   // they throw is dropped.
 
-  virtual void tick(Peers& peers, Clock::time_point now) = 0;
+  virtual void tick(Peers& peers) = 0;
   virtual void receive(Peers& peers, int from_process, std::string_view message) = 0;
 
   /// On the thread that closes `member`, or that exits with it open. What this sends to all arrives
   /// before the news that the member has closed.
   virtual void closing(Peers& /*peers*/, const Member& /*member*/) {}
 
-  /// `member` is failing with `cause`, because of a timeout or because the member of world rank
-  /// `closed_rank` (else -1) closed early. May improve on it. Runs on any thread, under the lock of
-  /// the member's transport, after `receive` has had all that the closed member sent.
-  virtual void explain(Peers& /*peers*/, const Member& /*member*/, int /*closed_rank*/,
-                       Failure& /*cause*/) {}
+  /// `member` is failing with `cause`, because another member closed early or else because of a
+  /// timeout. May improve on it. Runs on any thread, under the lock of the member's transport,
+  /// after `receive` has had all that the closed member sent.
+  virtual void explain(const Member& /*member*/, bool /*is_deserted*/, Failure& /*cause*/) {}
 };
 
 /// This process's view of one job. Safe from any thread, and nothing here waits for another
@@ -82,8 +81,9 @@ class Peers {
   /// then: ask again on a later tick. None arrives twice. A process may send to itself.
   virtual void send(int process, std::string_view message) = 0;
 
-  /// To all, this process included, in order and by every path, so it passes stopped processes. It
-  /// costs each process a message a link: let few processes do it at a time.
+  /// To all, this process included, by every path, so it passes stopped processes. It is in order
+  /// unless links are being mended. It costs each process a message a link: let few processes do it
+  /// at a time.
   virtual void send_to_all(std::string_view message) = 0;
 
   /// This process's members that are open, or being opened.

@@ -251,18 +251,28 @@ Failure Session::explain(const Member& member, const Failure& seen) {
   if (!yields && blames_peer) closed_rank = roster.first_closed(member);
   Failure cause = roster.annotated(member, plain);
 
-  const std::shared_ptr<Listener> listener = listener_;
+  std::shared_ptr<Listener> listener = listener_;
   if (listener && cause.finding_kind.empty() && cause.lost_ranks.empty() &&
       (closed_rank >= 0 || cause.status == RW_ERROR_TIMEOUT)) {
     turn.lock.unlock();
-    const int closed = closed_rank < 0 ? -1 : member.group().world_rank(closed_rank);
-    ignoring_errors([&] { listener->explain(*this, member, closed, cause); });
+    ignoring_errors([&] { listener->explain(member, closed_rank >= 0, cause); });
+    listener.reset();  // it may be the last reference, and what it frees takes another lock
     turn.resume();
   }
   roster.announce(member.group().id,
                   as_heard_by_others(member, cause.finding_kind.empty() ? plain : cause),
                   closed_rank);
   return cause;
+}
+
+bool Session::has_left_in_order(const Member& member, int rank) {
+  Turn turn(*this);
+  Roster& roster = node_->roster;
+  if (!roster.has(member)) return false;
+  const auto has_left = [&] { return roster.has_closed_for_good(member.group().id, rank); };
+  turn.await(Deadline(Hub::is_own_thread() ? 0s : long_patience),
+             [&] { return has_left() || roster.verdict_on(member) != nullptr; });
+  return has_left();
 }
 
 Failure Session::explain_opening(const Member& member, const Failure& seen) {
@@ -368,7 +378,7 @@ void Session::run_errands(Hub::Lock& lock, bool ticks) {
   hub_.changed.notify_all();
   lock.unlock();
   for (const Roster::Sentence& sentence : sentences) sentence.member->fail(sentence.failure);
-  if (listener && ticks) ignoring_errors([&] { listener->tick(*this, Clock::now()); });
+  if (listener && ticks) ignoring_errors([&] { listener->tick(*this); });
   // These may be the last references, and what they free takes the lock.
   sentences.clear();
   listener.reset();

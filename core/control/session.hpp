@@ -36,7 +36,11 @@ class Session final : public Peers, public Hub::Job {
   /// backend's news may be of a mere consequence, so this waits up to a second for the cause.
   Failure explain(const Member& member, const Failure& seen);
 
-  /// Likewise for a member that could not be opened.
+  /// Whether `rank`, whose process a backend has seen end, had closed the group or exited with
+  /// status 0. This waits a moment for its last words.
+  bool has_left_in_order(const Member& member, int rank);
+
+  /// Like `explain`, for a member that could not be opened.
   Failure explain_opening(const Member& member, const Failure& seen);
 
   /// Takes `member` through the next round of shrinking, and blocks until that is decided. Throws

@@ -1,6 +1,6 @@
 #include "control/store_host.hpp"
 
-#include "support/text.hpp"
+#include "rendezvous/wire.hpp"
 
 namespace rw::control {
 
@@ -27,9 +27,7 @@ void StoreHost::serve(int process, const StoreRequest& request) {
 std::string StoreHost::change(Table& table, const StoreRequest& request) {
   std::string& value = table.values[request.key];
   if (request.kind == Kind::add) {
-    const auto before = static_cast<std::uint64_t>(parse_integer(value).value_or(0));
-    const auto sum = static_cast<std::int64_t>(before + static_cast<std::uint64_t>(request.amount));
-    return value = std::to_string(sum);
+    return wire::add_to(value, request.amount) ? value : "";
   }
   value = request.value;
   if (const auto waiting = table.waiting.extract(request.key)) {

@@ -20,7 +20,19 @@ void open_groups(const std::vector<Helper*>& opening) {
   std::vector<Seat> seats;
   seats.reserve(opening.size());
   for (Helper* helper : opening) seats.push_back(std::move(helper->seat));
-  std::vector<Comm::Handle> opened = Comm::open(std::move(seats));
+  std::vector<Comm::Handle> opened;
+  try {
+    opened = Comm::open(std::move(seats));
+  } catch (const Failure& failure) {
+    // The members of the other new groups would wait for this rank in the parent.
+    const Failure cause =
+        failure.status >= RW_ERROR_TIMEOUT
+            ? failure
+            : Failure(RW_ERROR_ABORTED,
+                      fmt::format("a group could not be made from this one: {}", failure.what()));
+    for (Helper* helper : opening) helper->comm().transport().fail(cause);
+    throw;
+  }
   for (std::size_t i = 0; i < opening.size(); ++i) {
     opening[i]->child = std::move(opened[i]);
     opening[i]->resume();

@@ -85,11 +85,6 @@ GroupIdentity identify_world(const rw_config& config, const Membership& membersh
         config.process_count, world.size);
   }
   world.world_ranks.assign(config.world_ranks, config.world_ranks + world.size);
-  std::vector<std::int32_t> sorted = world.world_ranks;
-  std::ranges::sort(sorted);
-  if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end()) {
-    invalid("`world_ranks` lists rank {} twice; give each process its own", *twice);
-  }
   return world;
 }
 
@@ -197,6 +192,9 @@ std::vector<Comm::Handle> open_world(const rw_config& config, std::shared_ptr<St
   request.agreement = fmt::format("backend {}, checks {}, {}={:d}, {}={:d}", backend.name,
                                   job->checks ? "on" : "off", settings::compose.name,
                                   job->compose_all, settings::reproducible.name, job->reproducible);
+  if (config.world_ranks != nullptr && config.process_count > 0) {
+    request.members.assign(config.world_ranks, config.world_ranks + config.process_count);
+  }
   request.store_url = or_empty(config.store_url);
   request.store = std::move(store);
   request.timeout = job->connect_timeout;

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "control/session.hpp"
 #include "dispatch/comm.hpp"
 #include "kernels/reduce.hpp"
 #include "rankwise/rankwise.h"
@@ -15,6 +16,8 @@ void complete(rw_request* request, rw_error* error) noexcept { request->complete
 void peer_failed(rw_comm* owner, std::int32_t rank, const char* reason) noexcept {
   Comm& comm = *static_cast<Comm*>(owner);
   const bool is_member = rank >= 0 && rank < comm.size();
+  // The links then fail only the calls that need it.
+  if (is_member && comm.job().peers && comm.job().peers->has_left_in_order(comm, rank)) return;
   const int lost = is_member ? comm.group().world_rank(rank) : rank;
   Failure failure(RW_ERROR_PEER_LOST, fmt::format("rank {} is gone: {}", lost, or_empty(reason)));
   if (is_member) failure.lost_ranks = {lost};

@@ -35,6 +35,11 @@ CpuSet allowed_cpus() {
   return cpus;
 }
 
+int usable_cores() {
+  const unsigned present = std::max(std::thread::hardware_concurrency(), 1U);
+  return static_cast<int>(std::min<std::size_t>(allowed_cpus().count(), present));
+}
+
 std::thread start_quiet_thread(const char* name, std::function<void()> body) {
   const BlockedSignals inherited;
   std::thread thread(std::move(body));

@@ -11,6 +11,9 @@ using CpuSet = std::bitset<1024>;
 /// The processors that the calling thread may run on; all of them if that cannot be seen.
 CpuSet allowed_cpus();
 
+/// How many of those exist.
+int usable_cores();
+
 /// For each turn of a loop that spins.
 inline void relax_processor() {
 #if defined(__x86_64__)

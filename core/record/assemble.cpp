@@ -90,6 +90,9 @@ class Assembly {
       note("header");
       read = {};
     }
+    // Without a lock to go by, only its last word shows that the writer has gone.
+    if (read.kind == Ending::Kind::exited && (flags_ & header::is_unlocked) != 0)
+      is_moving_ = false;
     const bool is_known = corrupt_.empty() && !is_moving_ && (flags_ & header::is_copy) == 0;
     if (read.kind == Ending::Kind::running && is_known) read.kind = Ending::Kind::vanished;
   }

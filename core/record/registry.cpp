@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <random>
 
+#include "platform/host_identity.hpp"
 #include "platform/last_words.hpp"
 #include "platform/scheduling.hpp"
 #include "record/files.hpp"
@@ -126,15 +127,13 @@ void attend_to_files(Registry& state, const std::string& folder) {
 }
 
 History identify(const RankPlace& place, const Registry& state) {
-  std::array<char, header::host_bytes + 1> host{};
-  gethostname(host.data(), header::host_bytes);
   History identity;
   identity.job = place.job;
   identity.job_size = place.job_size;
   identity.rank = place.rank;
   identity.process = state.process;
   identity.started_ns = now_ns();
-  identity.host = host.data();
+  identity.host = host_name().substr(0, header::host_bytes);
   identity.pid = getpid();
   return identity;
 }

@@ -7,6 +7,21 @@
 namespace rw::record {
 namespace {
 
+// Files hold these by their values, as they do the public enumerations. A new value of any needs a
+// new version of the format, or earlier readers would call the file corrupt.
+template <auto... Values>
+constexpr bool count_from_zero() {
+  int next = 0;
+  return ((static_cast<int>(Values) == next++) && ...);
+}
+
+static_assert(count_from_zero<Event::Kind::call, Event::Kind::open, Event::Kind::close,
+                              Event::Kind::stream_wait>());
+static_assert(count_from_zero<Wait::Kind::work, Wait::Kind::stream, Wait::Kind::start>());
+static_assert(count_from_zero<Wait::State::blocked, Wait::State::expired, Wait::State::failed>());
+static_assert(count_from_zero<Ending::Kind::running, Ending::Kind::left, Ending::Kind::exited,
+                              Ending::Kind::signalled, Ending::Kind::vanished>());
+
 bool is_below(std::int64_t value, std::int64_t end) { return value >= 0 && value < end; }
 
 bool is_status(rw_status status) { return is_below(status, RW_ERROR_BACKEND + 1); }

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <vector>
 
+#include "platform/host_identity.hpp"
 #include "rendezvous/socket.hpp"
 #include "support/failure.hpp"
 #include "support/settings.hpp"
@@ -41,12 +42,6 @@ std::vector<Candidate> list_candidates() {
   }
   freeifaddrs(list);
   return found;
-}
-
-std::string own_host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
 }
 
 std::string default_route_interface() {
@@ -99,7 +94,7 @@ Interface choose_interface(bool on_one_host, const std::string& landmark) {
   std::vector<Candidate> outward = list_candidates();
   std::erase_if(outward, [](const Candidate& each) { return each.is_loopback; });
   if (outward.empty()) return {};
-  for (const std::string& host : {landmark, own_host_name()}) {
+  for (const std::string& host : {landmark, host_name()}) {
     const std::optional<std::string> source = address_towards(host);
     for (const Candidate& each : outward) {
       if (each.interface.address == source) return each.interface;

@@ -16,6 +16,7 @@
 
 #include "platform/host_identity.hpp"
 #include "support/failure.hpp"
+#include "support/hash.hpp"
 #include "support/text.hpp"
 
 namespace rw {
@@ -57,6 +58,16 @@ class Fields {
  private:
   std::string rest_;
 };
+
+std::string describe_members(const JoinRequest& request) {
+  if (request.members.empty()) return fmt::format("process {} lists none", request.place.index);
+  const bool is_sorted = std::ranges::is_sorted(request.members);
+  std::vector<int> members = request.members;
+  std::ranges::sort(members);
+  return fmt::format("rank {} lists {}{}",
+                     request.members.at(static_cast<std::size_t>(request.place.index)),
+                     describe_ranks(members), is_sorted ? "" : " in an order of its own");
+}
 
 // "process 3" or "processes 0-2, 5".
 std::string describe_processes(const std::vector<int>& indices) {
@@ -104,14 +115,23 @@ class Meeting {
 
   void compare_terms(const JoinRequest& request) {
     const ProcessPlace& place = request.place;
+    const std::string digest = std::to_string(hash_each(request.members));
     if (store_.add(key("first"), 1) == 1) {
+      if (!request.members.empty()) store_.set(key("members"), describe_members(request));
       store_.set(key("terms"),
-                 fmt::format("{} {} {}", place.index, place.count, request.agreement));
+                 fmt::format("{} {} {} {}", place.index, place.count, digest, request.agreement));
       return;
     }
     Fields terms = promised(key("terms"));
     const std::int64_t author = terms.number();
     const std::int64_t count = terms.number();
+    if (terms.word() != digest) {
+      call_off(
+          fmt::format("ranks disagree on the members of a group: {} but {}; every rank must create "
+                      "every group, in the same order and with the same members",
+                      printable(store_.get(key("members"), {}).value_or("another lists none")),
+                      describe_members(request)));
+    }
     if (count != place.count) {
       call_off(fmt::format(
           "processes disagree on the size of the job: WORLD_SIZE is {} for process {} but {} for "
@@ -199,13 +219,14 @@ Attended attend(const std::shared_ptr<Store>& store, std::int64_t meeting_number
   if (meeting_number > 0) inherit_failure(*store, meeting_number, index);
 
   Meeting meeting(*store, meeting_number);
-  if (!meeting.take_seat(index)) {
+  const bool has_seat = meeting.take_seat(index);
+  meeting.compare_terms(request);
+  if (!has_seat) {
     meeting.call_off(fmt::format(
         "two processes joined as process {}; give each its own RANK, and each job a store of its "
         "own",
         index));
   }
-  meeting.compare_terms(request);
   store->set(meeting.key("process", index),
              fmt::format("{} {} {}", request.local_ranks, request.address, host_identity()));
   if (store->add(meeting.key("ready"), 1) == request.place.count) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "rankwise/store.hpp"
 #include "rendezvous/interface.hpp"
@@ -32,6 +33,7 @@ struct JoinRequest {
   std::string store_url;         // empty: from the environment
   std::shared_ptr<Store> store;  // a framework's, instead of `store_url`
   std::chrono::nanoseconds timeout{};
+  std::vector<std::int32_t> members{};  // if the job is one of a framework's groups
 };
 
 struct Membership {

@@ -1,5 +1,7 @@
 #include "support/text.hpp"
 
+#include <pthread.h>
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -32,6 +34,9 @@ std::size_t printable_length(std::string_view text) {
 
 const char* intern(std::string_view text) {
   static std::mutex mutex;
+  // The links' thread calls this, and a child that was forked just then would find it locked.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   // Never destroyed: the strings are read while other statics are.
   static auto& texts = *new std::set<std::string, std::less<>>;
   const std::lock_guard lock(mutex);

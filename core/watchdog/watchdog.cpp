@@ -46,7 +46,7 @@ class Watchdog::Listening final : public control::Listener {
     owner_.jobs_.erase(job_);
   }
 
-  void tick(Peers& peers, Clock::time_point /*now*/) override {
+  void tick(Peers& peers) override {
     attend(peers, [&](auto& /*lock*/) { owner_.tick(*job_, peers); });
   }
 
@@ -64,10 +64,9 @@ class Watchdog::Listening final : public control::Listener {
     });
   }
 
-  void explain(Peers& /*peers*/, const control::Member& member, int closed_rank,
-               Failure& cause) override {
+  void explain(const control::Member& member, bool is_deserted, Failure& cause) override {
     const std::lock_guard lock(owner_.mutex_);
-    owner_.explain(*job_, member.group().id, closed_rank >= 0, cause);
+    owner_.explain(*job_, member.group().id, is_deserted, cause);
   }
 
  private:

@@ -3,6 +3,8 @@
 import ctypes
 import functools
 import os
+import sys
+import threading
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -67,6 +69,14 @@ def open_ranks(config: _capi.Config, fatal: type[Error] = Error) -> list[int]:
     comms, count = (ctypes.c_void_p * _capi.MAX_LOCAL_RANKS)(), ctypes.c_size_t()
     check(lib.rw_open(config, comms, len(comms), count), fatal)
     return [comm for comm in comms[: count.value] if comm is not None]
+
+
+def close_rank(comm: int | None) -> None:
+    """A process that an uncaught exception is ending stays in its groups, so that the other ranks
+    learn of its death and do not take it to have left."""
+    is_dying = hasattr(sys, "last_value") and not threading.main_thread().is_alive()
+    if not is_dying or os.environ.get("RANKWISE_SIM_SOCKET"):
+        lib.rw_comm_close(comm)
 
 
 def submit(comm: int | None, ops: Sequence[bytes], fatal: type[Error] = Error) -> ctypes.c_void_p:

@@ -149,3 +149,17 @@ TEST_CASE("a member that closes fails only those who issue a collective that it 
   network.pass(1s);
   CHECK(count_failed(network, "rank 2 closed its communicator") == 1);
 }
+
+TEST_CASE("messages to all are taken once each, in whatever order they come") {
+  std::mt19937 random(1);
+  rw::control::SeenNumbers seen;
+  for (std::uint64_t first = 1; first < 1000; first += 64) {
+    std::vector<std::uint64_t> arrivals;
+    for (std::uint64_t i = 0; i < 128; ++i) arrivals.push_back(first + i / 2);
+    std::ranges::shuffle(arrivals, random);
+    std::set<std::uint64_t> taken;
+    for (const std::uint64_t number : arrivals)
+      CHECK(seen.add(number) == taken.insert(number).second);
+    CHECK_FALSE(seen.add(1));
+  }
+}

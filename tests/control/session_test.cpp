@@ -20,7 +20,7 @@ constexpr auto patience = 60s;
 
 class Inbox final : public Listener {
  public:
-  void tick(Peers& /*peers*/, Clock::time_point /*now*/) override {}
+  void tick(Peers& /*peers*/) override {}
 
   void receive(Peers& /*peers*/, int from, std::string_view message) override {
     const std::lock_guard lock(mutex_);

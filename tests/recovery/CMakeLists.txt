@@ -10,7 +10,8 @@ target_link_libraries(survivor PRIVATE rankwise ${CMAKE_DL_LIBS})
 set_target_properties(survivor PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin/tests")
 add_dependencies(survivor rankwise-gloo rankwise-ucx)
 
-rankwise_test(shrink SOURCES shrink_test.cpp sized_test.cpp LINKS rankwise)
+rankwise_test(shrink SOURCES shrink_test.cpp sized_test.cpp split_test.cpp
+  LINKS rankwise ${CMAKE_DL_LIBS})
 add_dependencies(shrink_test survivor)
 threaded_test(shrink)
 

@@ -52,7 +52,7 @@ TEST_CASE("a forked child does not hide its parent's death") {
 }
 
 TEST_CASE("a process that exits without closing is dead only if its status says so") {
-  for (const Transport& transport : {test::transports().front(), test::transports().back()}) {
+  for (const Transport& transport : test::transports()) {
     CAPTURE(transport.name);
     Crew failing(transport, {.ranks = 3, .ranks_left = 2, .fates = {"1:exits=7"}});
     Crew leaving(transport, {.ranks = 3, .ranks_left = 2, .fates = {"1:exits=0"}});

@@ -56,6 +56,30 @@ TEST_CASE("ranks can leave one by one, and the rest shrink each time") {
   }
 }
 
+TEST_CASE("a rank that exits with status 0 fails no call that can do without it") {
+  for (const char* backend : {"gloo", "ucx"}) {
+    const test::Job job(backend, 3);
+    Victim victim(job, "exits=0");
+    job.run(
+        [&](Communicator& comm) {
+          int value = 0;
+          if (comm.rank() == 0) {
+            CHECK(victim.command.finish().status == 0);
+            std::this_thread::sleep_for(std::chrono::milliseconds(500));  // for the news to arrive
+            value = 7;
+            comm.send({&value, 1}, 1).wait();
+            comm.recv({&value, 1}, 1).wait();
+          } else {
+            comm.recv({&value, 1}, 0).wait();
+            comm.send({&value, 1}, 0).wait();
+          }
+          CHECK(value == 7);
+          check_fails(Status::peer_lost, "rank 2", [&] { comm.barrier().wait(); });
+        },
+        2);
+  }
+}
+
 TEST_CASE("a death fails later calls of a rank that was idle, even between the living") {
   for (const char* backend : {"gloo", "ucx"}) {
     const test::Job job(backend, 3);

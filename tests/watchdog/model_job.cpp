@@ -147,7 +147,7 @@ bool Job::deliver() {
 void Job::tick() {
   now += rw::control::tick_interval;
   for (Process& process : processes) {
-    if (!process.has_left) process.listener->tick(process, now);
+    if (!process.has_left) process.listener->tick(process);
   }
 }
 

@@ -45,7 +45,7 @@ class Communicator:
             self._calling.acquire()
         try:
             handle, self._handle = self._handle, None
-            lib.rw_comm_close(handle)
+            _core.close_rank(handle)
         finally:
             self._calling.release()
 

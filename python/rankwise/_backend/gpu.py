@@ -127,4 +127,4 @@ class GpuCommunicator:
                 self.synchronize()
         with self._submitting:
             handle, self._connection.handle = self._connection.handle, None
-        lib.rw_comm_close(handle)
+        _core.close_rank(handle)

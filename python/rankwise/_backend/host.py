@@ -208,7 +208,7 @@ class HostCommunicator:
         self.keeper.stop()
         with self._submitting:
             handle, self._connection.handle = self._connection.handle, None
-        lib.rw_comm_close(handle)
+        _core.close_rank(handle)
 
 
 @functools.lru_cache(maxsize=256)

@@ -71,7 +71,9 @@ def _connect(
     )
     try:
         return Connection(_core.open_ranks(config, BackendError)[0], store)
-    except BackendError:
+    except BackendError as error:
         if store.interruption is not None:
             raise store.interruption from None
+        # The group's timeout has taken that variable's place.
+        error.args = (str(error).replace("RANKWISE_CONNECT_TIMEOUT", "the group's timeout"),)
         raise

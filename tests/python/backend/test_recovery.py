@@ -38,3 +38,10 @@ def test_a_death_is_named_in_a_process_group_that_lacks_the_rank(launch, rankwis
     output = launch(*with_one_failure(rankwise, HERE / "programs/cascade.py"))
     assert re.search(r"rank 1 lost \[2\]: .*lost the connection to rank 2", output)
     assert re.search(r"rank 0 lost \[2\]: .*rank 2 died", output)
+
+
+@pytest.mark.parametrize("api", ["numpy", pytest.param("torch", marks=pytest.mark.slow)])
+def test_an_uncaught_exception_is_a_death(launch, rankwise, api):
+    output = launch(*with_one_failure(rankwise, HERE / "programs/uncaught.py"), api)
+    for rank in (0, 1):
+        assert re.search(rf"rank {rank} lost \[2\]: .*exited with status 1", output), output
