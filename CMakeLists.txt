@@ -7,7 +7,7 @@ option(RANKWISE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(RANKWISE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 set(RANKWISE_PLUGINS auto CACHE STRING
   "Plugins to build: auto for each whose library is found, none, or a list such as gloo,ucx")
-option(RANKWISE_WERROR "Treat warnings as errors" OFF)
+option(RANKWISE_WERROR "Treat warnings as errors, with the tested compiler" OFF)
 set(RANKWISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -14,7 +14,8 @@ function(rankwise_configure target)
     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=" "-ffile-prefix-map=${rankwise_way_to_checkout}/=")
   # Calls into other libraries and to thread-local variables are on every operation's path.
   target_compile_options(${target} PRIVATE -fno-plt -fno-semantic-interposition)
-  if(RANKWISE_WERROR)
+  # A newer compiler's new warning must not stop a user's build.
+  if(RANKWISE_WERROR AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     target_compile_options(${target} PRIVATE -Werror)
   endif()
   if(RANKWISE_SANITIZE AND NOT "UNSANITIZED" IN_LIST ARGN)
