@@ -50,10 +50,10 @@ std::vector<int> parse_counts(std::string_view option, const Typed& text) {
   return counts;
 }
 
-int parse_ranks(const JobArguments& job) {
+int parse_ranks(const JobArguments& job, int most_to_advise) {
   if (!job.ranks) return 0;
   if (const auto count = parse_count(*job.ranks)) return *count;
-  refuse("-n", *job.ranks, fmt::format("a number of ranks from 1 to {}", most_ranks));
+  refuse("-n", *job.ranks, fmt::format("a number of ranks from 1 to {}", most_to_advise));
 }
 
 bool is_python(const JobArguments& job) {

@@ -18,7 +18,7 @@ std::uint64_t parse_number(std::string_view option, std::string_view text, std::
 std::vector<int> parse_counts(std::string_view option, const Typed& text);
 
 /// 0 if -n was not given.
-int parse_ranks(const JobArguments& job);
+int parse_ranks(const JobArguments& job, int most_to_advise);
 
 /// Whether PROGRAM is a .py file or a module.
 bool is_python(const JobArguments& job);

@@ -12,6 +12,7 @@
 #include "bench/bench.hpp"
 #include "commands.hpp"
 #include "conform/conform.hpp"
+#include "launch/layout.hpp"
 #include "rankwise/rankwise.h"
 #include "support/failure.hpp"
 #include "support/settings.hpp"
@@ -230,8 +231,8 @@ int dispatch(Words words) {
   if (conform_command.parsed())
     return conform::run({*real.backend, real.standin}, parse_counts("-n", rank_counts));
   if (bench_command.parsed()) {
-    return bench::run({real.chosen_backend(), real.standin}, job.ranks ? parse_ranks(job) : 2,
-                      timed, as_json);
+    return bench::run({real.chosen_backend(), real.standin},
+                      job.ranks ? parse_ranks(job, most_ranks) : 2, timed, as_json);
   }
   std::fputs(app.help().c_str(), stderr);
   return wrong_usage;

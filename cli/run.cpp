@@ -39,7 +39,7 @@ std::string RunArguments::chosen_backend() const {
 
 int run(const JobArguments& job, const RunArguments& arguments) {
   const JobSpec spec{
-      .processes = parse_ranks(job),
+      .processes = parse_ranks(job, most_ranks),
       .devices = parse_counts("--devices", job.devices),
       .backend = arguments.chosen_backend(),
       .command = command_for(job),

@@ -3,6 +3,8 @@
 #include "arguments.hpp"
 #include "campaign/campaign.hpp"
 #include "commands.hpp"
+#include "engine/model_names.hpp"
+#include "process/job.hpp"
 #include "reporting.hpp"
 #include "standin/hub/program.hpp"
 #include "standin/hub/simulate.hpp"
@@ -17,9 +19,7 @@ using rankwise::sim::Report;
 using rankwise::sim::Strategy;
 
 Model parse_model(const std::string& text) {
-  for (const Model model : {Model::nccl, Model::gloo, Model::ucx}) {
-    if (lower_case(text) == to_string(model)) return model;
-  }
+  if (const auto model = sim::model_named(lower_case(text))) return *model;
   refuse("--model", text, "nccl, gloo or ucx");
 }
 
@@ -31,21 +31,22 @@ Strategy parse_strategy(const std::string& text) {
 }
 
 void plan_repetitions(rankwise::sim::Options& options, const SimArguments& arguments) {
-  constexpr int most_at_once = 1024;
   options.faults = arguments.faults;
   options.run_twice = arguments.run_twice;
   if (arguments.explore) options.explore = parse_number("--explore", *arguments.explore, 1);
   if (arguments.strategy) {
     options.strategy = parse_strategy(*arguments.strategy);
-    if (!arguments.explore) refuse("--strategy", *arguments.strategy, "--explore K with it");
+    if (!arguments.explore && !arguments.schedule)
+      refuse("--strategy", *arguments.strategy, "--explore K with it");
   }
   if (arguments.schedule) {
     options.schedule = *arguments.schedule;
     if (options.schedule.empty()) refuse("--schedule", "", "the text of a report's replay command");
   }
   const auto at_once = arguments.parallel ? parse_integer(*arguments.parallel) : 0;
-  if (arguments.parallel && (!at_once || *at_once < 1 || *at_once > most_at_once)) {
-    refuse("--parallel", *arguments.parallel, fmt::format("a number from 1 to {}", most_at_once));
+  if (arguments.parallel && (!at_once || *at_once < 1 || *at_once > sim::most_workers)) {
+    refuse("--parallel", *arguments.parallel,
+           fmt::format("a number from 1 to {}", sim::most_workers));
   }
   options.threads = static_cast<int>(at_once.value_or(0));
 }
@@ -53,7 +54,7 @@ void plan_repetitions(rankwise::sim::Options& options, const SimArguments& argum
 sim::ProgramRun plan_run(const JobArguments& job, const SimArguments& arguments) {
   sim::ProgramRun run;
   rankwise::sim::Options& options = run.options;
-  options.ranks = parse_ranks(job);
+  options.ranks = parse_ranks(job, sim::most_processes);
   options.devices = parse_counts("--devices", job.devices);
   options.keep_going = arguments.keep_going;
   options.allow = arguments.allow;

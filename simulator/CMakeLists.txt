@@ -9,8 +9,8 @@ set_source_files_properties(heap/interpose.cpp rank/scan.cpp PROPERTIES
 
 rankwise_internal(rankwise_sim_engine
   SOURCES engine/data.cpp engine/engine.cpp engine/groups.cpp engine/hang_graph.cpp engine/hangs.cpp
-          engine/hazards.cpp engine/ledger.cpp engine/model.cpp engine/operations.cpp
-          engine/direct.cpp engine/waits.cpp
+          engine/hazards.cpp engine/ledger.cpp engine/merging.cpp engine/model.cpp
+          engine/operations.cpp engine/direct.cpp engine/waits.cpp
           engine/buffering.cpp engine/choices.cpp engine/chooser.cpp engine/journal.cpp
           faults/injection.cpp faults/outages.cpp faults/shrinking.cpp faults/spec.cpp
   LINKS rankwise_kernels rankwise_sim_rank Boost::headers)

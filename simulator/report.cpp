@@ -18,7 +18,7 @@ std::string describe_search(const Report& report) {
     text = fmt::format("explored: schedule {} of the {} search fails\n", report.schedules,
                        to_string(report.strategy));
   } else if (report.exhausted) {
-    text = fmt::format("explored: {}, and the program has no other\n", schedules);
+    text = fmt::format("explored: {}, and a search has no other to try\n", schedules);
   } else if (report.schedules > 0) {
     text = fmt::format("explored: {} of the {} search\n", schedules, to_string(report.strategy));
   }
@@ -31,10 +31,12 @@ std::string describe_search(const Report& report) {
 
 std::string describe_faults(const Report& report) {
   std::string text;
-  if (report.faults_tried > 0) {
-    text = report.verdict == Verdict::clean
-               ? fmt::format("swept: {}, all survived\n", rw::counted(report.faults_tried, "fault"))
-               : fmt::format("swept: fault {} of the sweep ends this way\n", report.faults_tried);
+  if (report.faults_tried > 0 && report.verdict == Verdict::clean) {
+    text = fmt::format(
+        "swept: {}, {}\n", rw::counted(report.faults_tried, "fault"),
+        report.stopped_early ? "with no error up to where runs were stopped" : "all survived");
+  } else if (report.faults_tried > 0) {
+    text = fmt::format("swept: fault {} of the sweep ends this way\n", report.faults_tried);
   }
   return report.faults.empty() ? text : text + "injected:\n" + rw::render_rows(report.faults);
 }
@@ -51,6 +53,7 @@ std::string summary_of(const Report& report) {
                   rw::counted(static_cast<std::uint64_t>(report.ranks), "rank"),
                   to_string(report.model), report.stopped_early ? "stopped after" : "up to",
                   rw::counted(report.operations, "operation"));
+  if (report.ranks == 0) text = fmt::format("{}: no ranks\n", to_string(report.verdict));
   text += rw::render_rows(report.waiting);
   text += describe_faults(report);
   text += describe_search(report);
@@ -58,7 +61,7 @@ std::string summary_of(const Report& report) {
   if (!report.repeatable) {
     text +=
         report.schedules == 0
-            ? "note: the clock cut a wait short, so another run may report otherwise\n"
+            ? "note: the clock or a signal cut a wait short, so another run may report otherwise\n"
             : "note: a run depended on more than its schedule, such as on the clock, so another "
               "search may report otherwise\n";
   }

@@ -35,12 +35,14 @@ Outcome run_many(const ProgramRun& program) {
   Runner runner(program);
   runner.status().set(options.explore > 0 ? describe({}, options) : "comparing runs");
   if (!searches) return runner.run(options, nullptr);
-  return search(options,
-                {[&](const Schedule& schedule, int) { return runner.run(options, &schedule); },
-                 runner.workers(),
-                 [&](const Progress& progress) {
-                   if (options.explore > 0) runner.status().set(describe(progress, options));
-                 }});
+  Outcome outcome = search(
+      options, {[&](const Schedule& schedule, int) { return runner.run(options, &schedule); },
+                runner.workers(),
+                [&](const Progress& progress) {
+                  if (options.explore > 0) runner.status().set(describe(progress, options));
+                }});
+  runner.add_disturbance(outcome.report);
+  return outcome;
 }
 
 Swept run_sweep(const ProgramRun& program) {
@@ -55,7 +57,9 @@ Swept run_sweep(const ProgramRun& program) {
     runner.status().set(fmt::format("{} of up to {} tried", tried, counted(most, "fault")));
   };
   runner.status().set("counting the ranks' operations");
-  return run_with_faults(program.options, {run, runner.workers(), show});
+  Swept swept = run_with_faults(program.options, {run, runner.workers(), show});
+  runner.add_disturbance(swept.outcome.report);
+  return swept;
 }
 
 Swept run_as_asked(const ProgramRun& program) {

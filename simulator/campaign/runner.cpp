@@ -19,8 +19,7 @@ using rankwise::sim::Verdict;
 int count_workers(const Options& options) {
   constexpr int ranks_a_core = 8;
   if (options.threads > 0) return options.threads;
-  const auto cores = static_cast<int>(std::min<std::size_t>(
-      allowed_cpus().count(), std::max(std::thread::hardware_concurrency(), 1U)));
+  const int cores = usable_cores();
   const auto processes = static_cast<int>(plan_layout(options.ranks, options.devices).size());
   return std::clamp(cores * ranks_a_core / processes, 1, cores);
 }
@@ -100,15 +99,40 @@ Outcome Runner::attempt(const Options& options, const Schedule* schedule) {
         {[&](int descriptor, std::string_view bytes) { printout->add(descriptor, bytes); },
          static_cast<std::size_t>(workers_)},
         pythons_.servers(),
-        signal_};
+        signal_,
+        patience()};
     try {
+      const auto start = std::chrono::steady_clock::now();
       Outcome outcome = run_program(run, trial, &company);
+      note_duration(std::chrono::steady_clock::now() - start);
       outcome.printout = printout;
       return outcome;
     } catch (const Failure& failure) {
       throw FailedRun(failure, printout);
     }
   });
+}
+
+std::optional<std::chrono::seconds> Runner::patience() {
+  const std::lock_guard lock(mutex_);
+  return patience_;
+}
+
+// A schedule or a fault may keep a program from ending, and its output is not shown meanwhile.
+void Runner::note_duration(std::chrono::nanoseconds duration) {
+  constexpr std::chrono::seconds least(30);
+  constexpr int times_the_first = 20;
+  const std::lock_guard lock(mutex_);
+  if (patience_ || program_.timeout) return;
+  patience_ = std::max(least, std::chrono::ceil<std::chrono::seconds>(duration * times_the_first));
+}
+
+void Runner::add_disturbance(Report& report) {
+  const std::lock_guard lock(mutex_);
+  if (disturbance_.empty()) return;
+  report.notes.push_back("a run had this beside others, and not when it was run again alone: " +
+                         disturbance_);
+  report.repeatable = false;
 }
 
 // After Ctrl-C nothing is run again.
@@ -122,6 +146,7 @@ void Runner::learn(const std::string& in_company, const std::string& alone) {
   if (in_company == alone) {
     confirmed_.insert(alone);
   } else if (!takes_turns_.exchange(true)) {
+    disturbance_ = in_company;
     status_.say(fmt::format(
         "runs go one at a time from here, as they may share a file or a port. One had this beside "
         "others and not alone: {}",

@@ -32,8 +32,13 @@ class Runner {
   /// devices and seed. `schedule` may be null.
   Outcome run(const rankwise::sim::Options& options, const Schedule* schedule);
 
+  /// Says in the last report that a run failed only beside others, which may be a race.
+  void add_disturbance(rankwise::sim::Report& report);
+
  private:
   Outcome attempt(const rankwise::sim::Options& options, const Schedule* schedule);
+  std::optional<std::chrono::seconds> patience();
+  void note_duration(std::chrono::nanoseconds duration);
   bool is_known(const std::string& trouble);
   void learn(const std::string& in_company, const std::string& alone);
   void watch(const std::stop_token& stop);
@@ -50,7 +55,9 @@ class Runner {
   std::atomic<bool> has_begun_ = false;
   std::atomic<bool> takes_turns_ = false;
   std::mutex mutex_;
-  std::set<std::string> confirmed_;  // troubles that runs have had alone too
+  std::set<std::string> confirmed_;               // troubles that runs have had alone too
+  std::string disturbance_;                       // the first that one has not
+  std::optional<std::chrono::seconds> patience_;  // with every run but the first
 };
 
 }  // namespace rw::sim

@@ -114,11 +114,13 @@ bool is_among(const Op& op, const Finding& finding) {
 
 std::string buffering_note(const Op& op) {
   const Model model = op.meeting->group->model;
+  const std::uint64_t most =
+      model == Model::nccl ? nccl_slots * nccl_slot_bytes : ucx_most_eager_bytes;
   return fmt::format(
       "this hang depends on buffering: {} may buffer a short {}, and rank {} then gets past the "
-      "one "
-      "at {}, of {}. So this code can work while messages fit the buffer, and hang beyond",
+      "one at {}{} {}. So this code can work while messages fit the buffer, and hang beyond",
       model == Model::nccl ? "NCCL" : "UCX", op.call.name(), op.world_rank, describe(op.call.site),
+      bytes_sent(op) > most ? ", but never at its length of" : ", of",
       counted(bytes_sent(op), "byte"));
 }
 

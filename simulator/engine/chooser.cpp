@@ -210,7 +210,7 @@ std::uint32_t Chooser::pick_tear(const Op& op, std::uint32_t ways) {
 }
 
 Trail Chooser::trail(Time end_time) const {
-  Trail trail{met_, program_.value_or(0), end_time};
+  Trail trail{met_, program_.value_or(0), end_time, has_timed_wait_};
   std::ranges::sort(trail.choices, {},
                     [](const Choice& one) { return std::pair(one.time, one.id); });
   return trail;

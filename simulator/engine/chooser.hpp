@@ -43,6 +43,7 @@ class Chooser {
   /// The pinned choices that the run has met, in words.
   [[nodiscard]] std::vector<Finding::Call> words() const;
 
+  void note_timed_wait() { has_timed_wait_ = true; }
   void set_ranks(int ranks) { ranks_ = ranks; }
 
  private:
@@ -64,6 +65,7 @@ class Chooser {
   Schedule schedule_;
   std::uint64_t job_;
   int ranks_ = 1;
+  bool has_timed_wait_ = false;
   std::optional<std::uint32_t> program_;
   std::vector<Choice> met_;
   std::map<std::uint64_t, Told> told_;  // by choice

@@ -18,6 +18,8 @@ Engine::Engine(const Options& options, const std::vector<int>& nodes)
   report_.seed = options.seed;
   if (options.timeline) journal_ = std::make_unique<Journal>(options.keep_going);
   if (!options.faults.empty()) faults_ = std::make_unique<Faults>(*this, options.faults);
+  // Or the limit would cut off the recovery that a fault is there to test.
+  if (faults_ && stop_after_ != 0) stop_after_ += std::min(faults_->last_operation(), ~stop_after_);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     processes_[i].index = processes_[i].first_rank = static_cast<int>(i);
     processes_[i].node = nodes[i];

@@ -3,23 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+
+#include "engine/merging.hpp"
 
 namespace rw::sim {
 namespace {
-
-// Findings of one kind at the same lines have one cause.
-std::string cause_of(const Finding& finding) {
-  std::set<std::string> lines;
-  for (const Finding::Call& call : finding.calls) {
-    lines.insert(fmt::format("{}@{}:{}", call.op, call.file, call.line));
-  }
-  if (finding.origin)
-    lines.insert(fmt::format("{}:{}", finding.origin->file, finding.origin->line));
-  if (finding.kind == FindingKind::rank_failed) lines = {finding.message};
-  return fmt::format("{} {} {}", to_string(finding.kind), static_cast<int>(finding.severity),
-                     fmt::join(lines, " "));
-}
 
 bool names_file(std::string_view path, std::string_view given) {
   const auto ends_with_whole = [](std::string_view longer, std::string_view tail) {
@@ -98,6 +86,8 @@ Ledger::Entry Ledger::merge(const std::map<int, Entry>& by_rank) {
   }
   refold(finding);
   if (finding.kind == FindingKind::rank_failed) {
+    if (finding.ranks.size() > 1 && finding.message.starts_with("it "))
+      finding.message.replace(0, 2, "each");
     finding.message = describe_ranks(finding.ranks) + " failed: " + finding.message;
   }
   return merged;
@@ -122,10 +112,8 @@ void Ledger::list(rankwise::sim::Report& report) const {
     }
   }
   if (has_error_) report.verdict = rankwise::sim::Verdict::bug;
-  for (const Waiver& waiver : waivers_) {
-    report.notes.push_back(waiver.used ? "findings were waived by " + waiver.text
-                                       : "nothing matched the waiver " + waiver.text);
-  }
+  for (const Waiver& waiver : waivers_)
+    report.notes.push_back(waiver_note(waiver.text, waiver.used));
 }
 
 }  // namespace rw::sim

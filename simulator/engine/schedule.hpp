@@ -49,10 +49,12 @@ struct Trail {
   std::vector<Choice> choices;  // by time and id
   std::uint32_t program = 0;    // a fingerprint of rank 0's first call
   std::uint64_t end_time = 0;
+  bool has_timed_wait = false;  // which could have run out, and did not by any choice
 
   /// For a program that runs one job after another, each in an engine of its own.
   void append(const Trail& later) {
     choices.insert(choices.end(), later.choices.begin(), later.choices.end());
+    has_timed_wait = has_timed_wait || later.has_timed_wait;
     if (program == 0) program = later.program;
     if (later.end_time > end_time) end_time = later.end_time;
   }

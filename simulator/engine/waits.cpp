@@ -82,6 +82,7 @@ void Engine::await(Thread& thread, std::span<const std::uint64_t> batches,
       return false;
     }
   }
+  if (timeout_ns > 0 && chooser_) chooser_->note_timed_wait();
   if (timeout_ns >= 0) {
     // Polling passes ever more virtual time, so that it cannot keep another rank's timeout off.
     const std::int64_t tick = std::int64_t{1000} << std::min<std::uint64_t>(idle_nudges_, 20);

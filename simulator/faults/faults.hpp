@@ -22,6 +22,8 @@ class Faults {
   Faults(Engine& engine, const std::vector<std::string>& specs);
 
   // injection.cpp
+  /// The highest count of operations at which a fault strikes.
+  [[nodiscard]] std::uint64_t last_operation() const;
   /// False if the engine should issue the batch as usual.
   bool intercept(Thread& thread, std::span<Submission> batch);
   /// Whether a meeting whose operations have all started can never be held.
@@ -51,6 +53,7 @@ class Faults {
     const Process* process = nullptr;
     std::uint64_t ticket = 0;  // of the operation that it struck
     std::string tear{};        // who finished that
+    bool is_idle = false;      // a cut that had no link to sever
   };
 
   /// What is known of a blocked thread, for as long as its clock stands still.
@@ -83,7 +86,10 @@ class Faults {
   std::vector<Injection*> strike(const Thread& thread, std::span<const Submission> batch);
   void end_delay(Thread& thread);
   [[nodiscard]] bool severs(const Injection& cut, const Meeting& meeting) const;
-  [[nodiscard]] bool is_isolated(const Process& process) const;
+  [[nodiscard]] bool has_far_end(const Fault& cut, const Process& process) const;
+  [[nodiscard]] const Process& far_end_of(const Fault& cut) const;
+  [[nodiscard]] bool are_linked(const Process& a, const Process& b) const;
+  [[nodiscard]] bool is_divided(const Group& group) const;
   [[nodiscard]] bool reaches(const Process& from, const Process& to) const;
   [[nodiscard]] bool has_struck() const;
 
@@ -100,6 +106,8 @@ class Faults {
 
   // shrinking.cpp
   std::vector<Party> parties();
+  [[nodiscard]] int side_of(const Process& process) const;
+  [[nodiscard]] bool hears_of_survivors(const Group& group, const Process& process) const;
   void conclude(const Party& party);
 
   Engine& engine_;

@@ -43,6 +43,12 @@ Faults::Faults(Engine& engine, const std::vector<std::string>& specs) : engine_(
   for (const Fault& fault : parse_faults(specs, most_ranks)) injections_.push_back({fault});
 }
 
+std::uint64_t Faults::last_operation() const {
+  std::int64_t last = 0;
+  for (const Injection& one : injections_) last = std::max(last, one.fault.operation);
+  return static_cast<std::uint64_t>(last);
+}
+
 // Gives the faults that strike this batch. A delay comes alone, and the rest when it is over.
 std::vector<Faults::Injection*> Faults::strike(const Thread& thread,
                                                std::span<const Submission> batch) {
@@ -66,6 +72,10 @@ std::vector<Faults::Injection*> Faults::strike(const Thread& thread,
   std::vector<Injection*> struck;
   for (const auto& [injection, submission] : due) {
     const Fault& fault = injection->fault;
+    if (fault.kind == Kind::cut && !has_far_end(fault, *thread.process)) {
+      injection->is_idle = true;
+      continue;
+    }
     injection->process = thread.process;
     injection->ticket = submission->ticket;
     injection->struck_at =
@@ -167,16 +177,53 @@ void Faults::tear(Meeting& meeting) {
   }
 }
 
-// News goes around a single cut link, if there is a third process to carry it.
-bool Faults::is_isolated(const Process& process) const {
-  return std::ranges::any_of(injections_, [&](const Injection& one) {
-    return one.fault.kind == Kind::cut && one.process == &process &&
-           (!one.fault.peer || engine_.processes_.size() == 2);
+bool Faults::has_far_end(const Fault& cut, const Process& process) const {
+  if (!cut.peer) return engine_.processes_.size() > 1;
+  return *cut.peer < std::ssize(engine_.process_of_rank_) && &far_end_of(cut) != &process;
+}
+
+const Process& Faults::far_end_of(const Fault& cut) const {
+  return *engine_.process_of_rank_[static_cast<std::size_t>(*cut.peer)];
+}
+
+bool Faults::are_linked(const Process& a, const Process& b) const {
+  return std::ranges::none_of(injections_, [&](const Injection& one) {
+    if (one.fault.kind != Kind::cut || (one.process != &a && one.process != &b)) return false;
+    return !one.fault.peer || &far_end_of(one.fault) == (one.process == &a ? &b : &a);
   });
 }
 
+// News goes around a cut link, through processes that are still there to carry it.
 bool Faults::reaches(const Process& from, const Process& to) const {
-  return &from == &to || (!is_isolated(from) && !is_isolated(to));
+  if (&from == &to || are_linked(from, to)) return true;
+  const auto has_no_link = [&](const Injection& one) {
+    return one.fault.kind == Kind::cut && !one.fault.peer &&
+           (one.process == &from || one.process == &to);
+  };
+  if (std::ranges::any_of(injections_, has_no_link)) return false;
+  std::vector<const Process*> carriers;
+  for (const Process& process : engine_.processes_) {
+    const bool is_there = process.health == Process::Health::sound && !process.ended;
+    if (is_there && &process != &from && &process != &to) carriers.push_back(&process);
+  }
+  for (std::vector<const Process*> told{&from}; !told.empty();) {
+    const Process& teller = *told.back();
+    told.pop_back();
+    if (are_linked(teller, to)) return true;
+    const auto linked = std::ranges::partition(
+        carriers, [&](const Process* carrier) { return !are_linked(teller, *carrier); });
+    told.insert(told.end(), linked.begin(), linked.end());
+    carriers.erase(linked.begin(), linked.end());
+  }
+  return false;
+}
+
+bool Faults::is_divided(const Group& group) const {
+  const auto sound = std::ranges::find(group.members, Process::Health::sound,
+                                       [](const Member& member) { return member.process->health; });
+  return sound != group.members.end() && std::ranges::any_of(group.members, [&](const Member& one) {
+           return !reaches(*sound->process, *one.process);
+         });
 }
 
 bool Faults::has_struck() const {
@@ -185,6 +232,7 @@ bool Faults::has_struck() const {
 
 void Faults::describe(rankwise::sim::Report& report) const {
   for (const Injection& injection : injections_) {
+    if (injection.is_idle) report.notes.push_back(idle_cut_note(injection.fault));
     if (!injection.struck_at) continue;
     report.faults.push_back(*injection.struck_at);
     report.faults.back().detail += injection.tear;

@@ -66,10 +66,13 @@ void Faults::spread_losses(Group& group) {
       const std::optional<Outage> loss = loss_of(group, lost, after_fault);
       if (!loss || (loss->lost_rank >= 0) != of_death) continue;
       const Process& source = *group.member(lost).process;
+      bool all_hear = true;
       for (int rank = 0; rank < group.identity.size; ++rank) {
-        if (reaches(source, *group.member(rank).process)) doom(group, rank, *loss);
+        const bool hears = reaches(source, *group.member(rank).process);
+        if (hears) doom(group, rank, *loss);
+        all_hear = all_hear && hears;
       }
-      if (!is_isolated(source)) return;
+      if (all_hear) return;
     }
   }
 }
@@ -85,12 +88,14 @@ void Faults::spread_departures(Group& group) {
       const std::string message =
           fmt::format("rank {} has left group \"{}\"",
                       group.identity.world_rank(meeting.rank_at(place)), group.identity.name);
+      bool all_hear = true;
       for (const OpPtr& op : meeting.ops) {
-        if (op && reaches(*absent.process, *op->process)) {
-          doom(group, op->member.rank, {{}, RW_ERROR_PEER_LOST, -1, message});
-        }
+        if (!op) continue;
+        const bool hears = reaches(*absent.process, *op->process);
+        if (hears) doom(group, op->member.rank, {{}, RW_ERROR_PEER_LOST, -1, message});
+        all_hear = all_hear && hears;
       }
-      if (!is_isolated(*absent.process)) break;
+      if (all_hear) break;
     }
   }
 }
@@ -179,8 +184,7 @@ std::vector<std::pair<std::int64_t, Thread*>> Faults::timeouts(std::span<Thread*
 
   std::set<const Group*> divided;
   for (const auto& [id, group] : engine_.groups_) {
-    const auto is_cut_off = [&](const Member& member) { return is_isolated(*member.process); };
-    if (std::ranges::any_of(group.members, is_cut_off)) divided.insert(&group);
+    if (is_divided(group)) divided.insert(&group);
   }
   const HangGraph graph(engine_.processes_, [](const Process& process) {
     return process.health != Process::Health::sound;

@@ -13,6 +13,25 @@ void Faults::begin_shrink(Thread& thread, Shrink&& request) {
   pause_of(thread).shrink = std::move(request);
 }
 
+// The same for sound processes that reach each other.
+int Faults::side_of(const Process& process) const {
+  return std::ranges::find_if(engine_.processes_,
+                              [&](const Process& other) {
+                                return &other == &process ||
+                                       (other.health == Process::Health::sound && !other.ended &&
+                                        reaches(other, process));
+                              })
+      ->index;
+}
+
+bool Faults::hears_of_survivors(const Group& group, const Process& process) const {
+  for (std::size_t rank = 0; group.survivors && rank < group.members.size(); ++rank) {
+    const bool survives = group.survivors->bytes[rank] != std::byte{0};
+    if (survives && reaches(*group.members[rank].process, process)) return true;
+  }
+  return false;
+}
+
 std::vector<Faults::Party> Faults::parties() {
   std::map<std::pair<std::uint64_t, int>, Party> by_group_and_side;
   for (Thread* thread : blocked_threads()) {
@@ -21,8 +40,7 @@ std::vector<Faults::Party> Faults::parties() {
     const MemberId first = pause.shrink->members.front();
     Group& group = engine_.groups_.at(first.group);
     const std::int64_t deadline = later_by(pause.since, group.member(first.rank).timeout_ns);
-    const int side = is_isolated(*thread->process) ? thread->process->index : -1;
-    Party& party = by_group_and_side[{first.group, side}];
+    Party& party = by_group_and_side[{first.group, side_of(*thread->process)}];
     party.deadline = party.threads.empty() ? deadline : std::min(party.deadline, deadline);
     party.group = &group;
     party.threads.push_back(thread);
@@ -32,7 +50,7 @@ std::vector<Faults::Party> Faults::parties() {
   for (auto& [key, party] : by_group_and_side) {
     std::ranges::sort(party.ranks);
     const Process& own = *party.threads.front()->process;
-    const bool is_late = party.group->survivors && key.second < 0;
+    const bool is_late = hears_of_survivors(*party.group, own);
     for (int rank = 0; rank < party.group->identity.size && !is_late; ++rank) {
       const Member& member = party.group->member(rank);
       const Process& process = *member.process;

@@ -49,16 +49,6 @@ std::string field_text(std::int64_t field) {
   return field == Fault::each ? "*" : std::to_string(field);
 }
 
-}  // namespace
-
-std::string Fault::text() const {
-  std::string written = fmt::format("{}:{}@{}", kind_names[static_cast<std::size_t>(kind)],
-                                    field_text(rank), field_text(operation));
-  if (kind == Kind::delay) written += ",for=" + length_text;
-  if (peer) written += ",to=" + field_text(*peer);
-  return midway ? written + ",midway" : written;
-}
-
 Fault parse_fault(std::string_view text) {
   const std::vector<std::string> parts = split(lower_case(text), ',');
   const std::string head = parts.empty() ? "" : parts.front();
@@ -86,6 +76,21 @@ Fault parse_fault(std::string_view text) {
     refuse(text, "a rank has no link to itself; name another one");
   }
   return fault;
+}
+
+}  // namespace
+
+std::string Fault::text() const {
+  std::string written = fmt::format("{}:{}@{}", kind_names[static_cast<std::size_t>(kind)],
+                                    field_text(rank), field_text(operation));
+  if (kind == Kind::delay) written += ",for=" + length_text;
+  if (peer) written += ",to=" + field_text(*peer);
+  return midway ? written + ",midway" : written;
+}
+
+std::string idle_cut_note(const Fault& cut) {
+  return fmt::format("the fault {} was not injected, as no other process is at the link's far end",
+                     cut.text());
 }
 
 std::vector<Fault> parse_faults(const std::vector<std::string>& texts, int ranks) {

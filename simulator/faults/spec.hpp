@@ -30,10 +30,11 @@ struct Fault {
   [[nodiscard]] std::string text() const;
 };
 
-/// Throws a `Failure` that says what is wrong with it.
-Fault parse_fault(std::string_view text);
+/// For the report of a run in which no other process was at the far end of the cut.
+std::string idle_cut_note(const Fault& cut);
 
-/// Also throws if one names a rank that a job of `ranks` lacks, or if two have wildcards.
+/// Throws a `Failure` if one is malformed or names a rank that a job of `ranks` lacks, or if two
+/// have wildcards.
 std::vector<Fault> parse_faults(const std::vector<std::string>& texts, int ranks);
 
 }  // namespace rw::sim

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/merging.hpp"
 #include "faults/spec.hpp"
 #include "launch/layout.hpp"
 #include "search/in_order.hpp"
@@ -20,9 +21,15 @@ bool has_struck(const Report& report, const Fault& fault) {
   return std::ranges::count(report.faults, fault.text(), &rankwise::Finding::Call::op) > 0;
 }
 
+bool severs_nothing(const Report& report, const Fault& fault) {
+  return std::ranges::count(report.notes, idle_cut_note(fault)) > 0;
+}
+
 // A run that tested nothing of what was asked for must not pass for clean.
 void note_unstruck(Report& report, const Fault& fault) {
   if (report.verdict == Verdict::bug) return;
+  report.verdict = Verdict::inconclusive;
+  if (severs_nothing(report, fault)) return;
   const std::string reason =
       fault.rank >= report.ranks
           ? "the job has " + counted(static_cast<std::uint64_t>(report.ranks), "rank")
@@ -30,7 +37,6 @@ void note_unstruck(Report& report, const Fault& fault) {
                 "{} got as far as that operation",
                 fault.rank == Fault::each ? "no rank" : fmt::format("rank {} never", fault.rank));
   report.notes.push_back(fmt::format("the fault {} was not injected, as {}", fault.text(), reason));
-  report.verdict = Verdict::inconclusive;
 }
 
 // Those that a pattern stands for, earliest operation first. An index counts as a mixed number.
@@ -78,10 +84,10 @@ class Candidates {
   std::set<std::int64_t> exhausted_;
 };
 
-void add_clean_run(Report& total, const Report& run) {
+void add_survival(Report& total, const Report& run) {
+  add_clean_run(total, run);
   total.schedules += run.schedules;
   total.exhausted = total.exhausted && run.exhausted;
-  total.repeatable = total.repeatable && run.repeatable;
 }
 
 Swept sweep(const Options& options, std::size_t place, const Fault& pattern,
@@ -103,6 +109,7 @@ Swept sweep(const Options& options, std::size_t place, const Fault& pattern,
   };
   Candidates candidates(pattern, swept.outcome.report);
   std::uint64_t tried = 0;
+  bool has_idle_cut = false;
   run_in_order(
       host.workers, [&] { return candidates.next(); },
       [&](const Fault& fault, int) { return host.run(options_with(fault), 1); },
@@ -113,16 +120,21 @@ Swept sweep(const Options& options, std::size_t place, const Fault& pattern,
           swept = {std::move(outcome), options_with(fault).faults};
           return false;
         }
+        if (severs_nothing(outcome.report, fault)) {
+          has_idle_cut = true;
+          return true;
+        }
         if (!has_struck(outcome.report, fault)) {
           candidates.exhaust(fault.rank);
           return true;
         }
-        add_clean_run(swept.outcome.report, outcome.report);
+        add_survival(swept.outcome.report, outcome.report);
         ++tried;
         if (host.progress) host.progress(tried, static_cast<std::uint64_t>(candidates.count()));
         return true;
       });
   swept.outcome.report.faults_tried = tried;
+  if (tried == 0 && has_idle_cut) swept.outcome.report.notes.push_back(idle_cut_note(pattern));
   if (tried == 0) note_unstruck(swept.outcome.report, pattern);
   return swept;
 }

@@ -42,18 +42,17 @@ std::string replay_of(const Options& options, const char* function, const Swept&
   if (options.stop_after != 0) fields += fmt::format(", .stop_after = {}", options.stop_after);
   if (options.timeout != Options{}.timeout)
     fields += fmt::format(", .timeout = std::chrono::nanoseconds({})", options.timeout.count());
+  if (options.stack_bytes != Options{}.stack_bytes)
+    fields += fmt::format(", .stack_bytes = {}", options.stack_bytes);
   return fmt::format("sim::{}({{{}}}, ...)", function, fields);
 }
 
 int workers_of(const Options& options) {
-  constexpr int most = 1024;
-  if (options.threads < 0 || options.threads > most) {
+  if (options.threads < 0 || options.threads > most_workers) {
     fail(RW_ERROR_INVALID_ARGUMENT, "threads is {}; give from 1 to {}, or 0 for one a core",
-         options.threads, most);
+         options.threads, most_workers);
   }
-  if (options.threads > 0) return options.threads;
-  const int cores = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
-  return std::min(static_cast<int>(allowed_cpus().count()), cores);
+  return options.threads > 0 ? options.threads : usable_cores();
 }
 
 Outcome run_or_search(const Options& options, const std::vector<ProcessSlot>& layout,

@@ -9,7 +9,8 @@ namespace {
 std::uint64_t hash_of_arguments(const Call& call) {
   return hash_of(call.reduce, call.tag, call.type.dtype, call.type.size, call.count,
                  is_transfer(call.kind) ? 0 : call.peer, hash_each(call.shape()),
-                 hash_each(call.members()), hash_text(call.label()));
+                 hash_each(call.members()), hash_each(call.input_counts()),
+                 hash_each(call.output_counts()), hash_text(call.label()));
 }
 
 std::uint64_t hash_of_event(const Event& event, bool exactly) {

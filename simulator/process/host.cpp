@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "engine/merging.hpp"
 #include "picture/sources.hpp"
 #include "platform/threads.hpp"
 #include "process/children.hpp"
@@ -44,23 +45,18 @@ void append(Report& total, Report&& next) {
       if (std::find(kept.begin(), kept.end(), one) == kept.end()) kept.push_back(std::move(one));
     }
   };
+  add_used_waivers(total, next);
+  add_used_waivers(next, total);
   add_new(total.findings, next.findings);
   add_new(total.notes, next.notes);
   add_new(total.choices, next.choices);
   add_new(total.faults, next.faults);
 }
 
-// What holds for one job need not hold for several.
-void tidy(Report& report, const Options& options) {
+void put_errors_first(Report& report) {
   std::stable_partition(report.findings.begin(), report.findings.end(), [](const Finding& finding) {
     return finding.severity == rankwise::Severity::error;
   });
-  for (const std::string& waiver : options.allow) {
-    if (std::count(report.notes.begin(), report.notes.end(), "findings were waived by " + waiver) >
-        0) {
-      std::erase(report.notes, "nothing matched the waiver " + waiver);
-    }
-  }
 }
 
 class Host {
@@ -87,7 +83,7 @@ class Host {
     if (!server_.refusal().empty()) throw Failure(RW_ERROR_SETUP, server_.refusal());
     judge_program(whereabouts);
     report_.notes.insert(report_.notes.end(), server_.notes().begin(), server_.notes().end());
-    tidy(report_, run_.options);
+    put_errors_first(report_);
     picture::quote_sources(report_);
     return {std::move(report_), std::move(trail_), !limit_.empty()};
   }
@@ -136,6 +132,12 @@ class Host {
   void check_the_clock(Clock::time_point now) {
     if (run_.timeout && now - started_ > *run_.timeout) {
       limit_ = fmt::format("the run passed its --timeout of {}", describe_duration(*run_.timeout));
+    }
+    if (company_ != nullptr && company_->patience && now - started_ > *company_->patience) {
+      limit_ = fmt::format(
+          "the run took over {}, far longer than the first, and may never end; --timeout sets "
+          "another limit",
+          describe_duration(*company_->patience));
     }
     if (!run_.timeout && std::ranges::any_of(server_.jobs(), &Job::polls_for_ever)) {
       limit_ =

@@ -23,8 +23,9 @@ struct ProgramRun {
 /// What a run needs if it is one of several in this process.
 struct Company {
   Backstage backstage;
-  std::span<const int> fork_servers;  // as `WarmPythons` has them; may be empty
-  const std::atomic<int>& signal;     // the run ends once this is not 0
+  std::span<const int> fork_servers;             // as `WarmPythons` has them; may be empty
+  const std::atomic<int>& signal;                // the run ends once this is not 0
+  std::optional<std::chrono::seconds> patience;  // stands in for a timeout that was not given
 };
 
 /// Runs a whole program, its ranks as processes, and relays their output. The report's `replay` is

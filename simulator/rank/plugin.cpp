@@ -3,6 +3,7 @@
 
 #include "analysis/findings.hpp"
 #include "engine/model.hpp"
+#include "engine/model_names.hpp"
 #include "nccl/lacks.hpp"
 #include "rank/caller.hpp"
 
@@ -221,9 +222,7 @@ rw_error* open(const rw_group_info* info, rw_group** group) {
     if (info->world_ranks != nullptr) {
       request.group.world_ranks.assign(info->world_ranks, info->world_ranks + info->size);
     }
-    for (const Model model : {Model::nccl, Model::gloo, Model::ucx}) {
-      if (to_string(model) == info->requested_backend) request.model = model;
-    }
+    request.model = model_named(info->requested_backend).value_or(request.model);
     if (caller.appointed) request = *caller.appointed;
     const rw_group opened{caller.session,
                           info->owner,

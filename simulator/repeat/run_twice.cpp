@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "engine/ledger.hpp"
+#include "engine/merging.hpp"
 #include "repeat/differences.hpp"
 
 namespace rw::sim {
@@ -91,8 +93,13 @@ class Check {
     try {
       repeat(marked_);
       for (const int byte : fillings) refilled_.push_back(run_again({byte}));
-      blame_the_filling();
+      const bool is_to_blame = blame_the_filling();
       note_blind_spots();
+      if (!is_to_blame && !first_varying_ && !first_unkept_) {
+        report().notes.emplace_back(
+            "run again, also with other contents in fresh memory, it made the same calls and "
+            "computed the same inputs");
+      }
     } catch (const Settled&) {
       // The report says why.
     }
@@ -185,7 +192,8 @@ class Check {
     refold(finding);
   }
 
-  void record(Finding finding) {
+  // False if it is waived.
+  bool record(Finding finding) {
     Ledger ledger(options_);
     ledger.record(std::move(finding), 0);
     Report added;
@@ -195,25 +203,28 @@ class Check {
     const auto place =
         added.verdict == Verdict::bug ? whole.findings.begin() : whole.findings.end();
     whole.findings.insert(place, added.findings.begin(), added.findings.end());
-    // Each list has a note for every waiver, and ours differs if it was used now.
-    Report untouched;
-    Ledger(options_).list(untouched);
-    for (std::size_t i = 0; i < added.notes.size(); ++i) {
-      std::ranges::replace(whole.notes, untouched.notes[i], added.notes[i]);
-    }
+    add_used_waivers(whole, added);
+    return !added.findings.empty();
   }
 
-  void blame_the_filling() {
+  // False if nothing follows it.
+  bool blame_the_filling() {
     std::array<int, fillings.size()> confirmed{};
     while (const std::optional<Suspicion> suspicion = suspect()) {
       const auto which = static_cast<std::size_t>(suspicion->refilled - refilled_.data());
       if (confirmed.at(which)++ >= confirmations) {
-        record(explain(*suspicion));
-        return;
+        // Once the calls or the ending differ, nothing later can be compared.
+        if (record(explain(*suspicion)) || suspicion->kind != Suspicion::Kind::input ||
+            marked_.outcome.interrupted) {
+          return true;
+        }
+        waived_.insert(rw::describe(suspicion->spots[0].in(marked_.transcript)->call.site));
+        continue;
       }
       repeat(marked_);
       repeat(refilled_[which]);
     }
+    return !waived_.empty();
   }
 
   // The earliest error, or else the earliest warning.
@@ -246,6 +257,7 @@ class Check {
 
   std::optional<Suspicion> suspect_input(const Spot& spot, const Run& differing) {
     const Entry& entry = *spot.in(marked_.transcript);
+    if (!waived_.empty() && waived_.contains(rw::describe(entry.call.site))) return std::nullopt;
     std::vector<Refilled> others;
     for (const Run& run : refilled_) {
       const Entry* other = spot.in(run.transcript);
@@ -387,7 +399,8 @@ class Check {
   const Schedule* schedule_;
   const std::function<Outcome(const Trial&)>& run_;
   Run marked_;
-  std::vector<Run> refilled_;  // one for each of `fillings`
+  std::vector<Run> refilled_;     // one for each of `fillings`
+  std::set<std::string> waived_;  // the lines of calls
   std::optional<Spot> first_varying_;
   std::optional<Spot> first_unkept_;
 };

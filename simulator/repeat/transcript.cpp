@@ -44,7 +44,6 @@ void Transcript::add(const Op& op, const Thread& thread, std::uint32_t job, std:
   if (!is_compared(op)) return;
   const std::size_t size = op.input->bytes.size();
   entry.digest = checksum(Range::of(op.input->bytes.data(), size)) | 1;
-  entry.has_marks = !op.input->marks.empty();
   if (calls.bytes_kept + size > room || (reduces(op.call.kind) && size > longest_kept_reduction)) {
     return;
   }

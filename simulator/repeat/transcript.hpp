@@ -28,8 +28,7 @@ class Transcript {
     std::uint64_t time = 0;    // logical
     std::uint64_t digest = 0;  // of its input; 0 if that is not compared
     SharedPayload input;       // null if there was no room to keep it
-    bool has_marks = false;
-    bool varies = false;  // its input was another in a run that was started alike
+    bool varies = false;       // its input was another in a run that was started alike
   };
 
   /// A job's number, and a rank of that job.

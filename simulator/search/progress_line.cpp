@@ -4,11 +4,15 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
+
+#include "support/text.hpp"
 
 namespace rw::sim {
 
 ProgressLine::ProgressLine(std::uint64_t most_schedules)
-    : most_schedules_(most_schedules), is_terminal_(isatty(STDERR_FILENO) == 1) {}
+    : most_schedules_(most_schedules),
+      is_terminal_(isatty(STDERR_FILENO) == 1 && or_empty(std::getenv("TERM")) != "dumb") {}
 
 void ProgressLine::operator()(const Progress& progress) {
   const bool is_done = progress.stage == Progress::Stage::done;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/merging.hpp"
 #include "search/frontier.hpp"
 #include "search/in_order.hpp"
 #include "search/progress_line.hpp"
@@ -13,7 +14,6 @@
 namespace rw::sim {
 namespace {
 
-using rankwise::Finding;
 using rankwise::FindingKind;
 using rankwise::sim::Options;
 using rankwise::sim::Report;
@@ -40,11 +40,6 @@ Outcome replay(const Options& options, const SearchHost& host) {
                     "its choices; if the program has changed, explore again");
   }
   return outcome;
-}
-
-bool have_one_cause(const Finding& a, const Finding& b) {
-  const auto place = [](const Finding::Call& call) { return std::tie(call.file, call.line); };
-  return a.kind == b.kind && std::ranges::equal(a.calls, b.calls, {}, place, place);
 }
 
 class Exploration {
@@ -77,32 +72,22 @@ class Exploration {
   bool take(Outcome&& outcome) {
     host_.progress({Progress::Stage::searching, ++runs_});
     all_repeatable_ = all_repeatable_ && outcome.report.repeatable;
+    any_stopped_early_ = any_stopped_early_ || outcome.report.stopped_early;
+    has_timed_wait_ = has_timed_wait_ || outcome.trail.has_timed_wait;
     const bool is_worse = outcome.report == Verdict::bug || outcome.interrupted ||
                           (outcome.report != Verdict::clean && !has_failed());
     if (runs_ == 1 || is_worse) {
       shown_ = std::move(outcome);
       return !has_stopped();
     }
-    if (has_failed()) return true;
-    Report& report = shown_.report;
-    report.repeatable = all_repeatable_;
-    report.stopped_early = report.stopped_early || outcome.report.stopped_early;
-    report.operations = std::max(report.operations, outcome.report.operations);
-    for (Finding& warning : outcome.report.findings) {
-      const auto repeats = [&](const Finding& known) { return have_one_cause(known, warning); };
-      if (std::ranges::none_of(report.findings, repeats))
-        report.findings.push_back(std::move(warning));
-    }
+    if (!has_failed()) add_clean_run(shown_.report, outcome.report);
     return true;
   }
 
   // The first schedule is the plain run's, so a search finds whatever that does.
   void sample() {
     if (!take(host_.run({.rest = Schedule::Rest::seeded}, 0))) return;
-    if (shown_.trail.choices.empty()) {
-      exhausted_ = all_repeatable_;
-      return;
-    }
+    if (shown_.trail.choices.empty()) return note_that_none_is_left();
     const auto rest =
         options_.strategy == Strategy::pct ? Schedule::Rest::pct : Schedule::Rest::random;
     const std::uint64_t horizon = shown_.trail.end_time;
@@ -136,6 +121,17 @@ class Exploration {
           "polling has schedules without end; it covered "
           "all that vary only the first {} tests of each work",
           Frontier::varied_tests);
+    } else {
+      note_that_none_is_left();
+    }
+  }
+
+  // A run that was cut off may have had further choices ahead.
+  void note_that_none_is_left() {
+    if (any_stopped_early_) {
+      gap_ = "runs were stopped at the limit on operations, and the choices beyond are unknown";
+    } else if (has_timed_wait_) {
+      gap_ = "it never makes a wait with a timeout run out; a delay, as a fault, does";
     } else {
       exhausted_ = all_repeatable_;
     }
@@ -178,6 +174,8 @@ class Exploration {
   Outcome shown_;
   std::uint64_t runs_ = 0;
   bool all_repeatable_ = true;
+  bool any_stopped_early_ = false;
+  bool has_timed_wait_ = false;
   bool exhausted_ = false;
   std::string gap_;  // why an exhaustive search was not
 };
@@ -189,7 +187,7 @@ bool wants_search(const Options& options) {
     fail(RW_ERROR_INVALID_ARGUMENT,
          "explore searches for a schedule, and one is given to replay; drop one of the two");
   }
-  if (options.explore == 0 && options.strategy != Strategy::random) {
+  if (options.explore == 0 && options.schedule.empty() && options.strategy != Strategy::random) {
     fail(RW_ERROR_INVALID_ARGUMENT,
          "the strategy {} needs explore, which says how many schedules to try at most",
          to_string(options.strategy));

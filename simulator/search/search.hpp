@@ -25,6 +25,8 @@ struct Progress {
   std::uint64_t runs = 0;  // in this stage
 };
 
+inline constexpr int most_workers = 1024;
+
 struct SearchHost {
   /// Runs the program once. `workers` threads call it at once, the caller's among them, and each
   /// passes its own number. What it throws ends the search, and is thrown again.

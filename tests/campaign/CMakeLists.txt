@@ -11,3 +11,7 @@ add_dependencies(campaign_test rankwise_cli rare_bugs repeated_program)
 target_compile_definitions(campaign_test PRIVATE
   "KNOWS_HEAP_LINES=$<AND:$<BOOL:${RANKWISE_BACKTRACE_HEADER}>,$<BOOL:${RANKWISE_BACKTRACE_LIBRARY}>>")
 set_tests_properties(campaign PROPERTIES WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")  # to quote lines
+
+# It waits out the command's patience with a run.
+add_test(NAME endless_run COMMAND campaign_test --no-skip "--test-case=*needs no --timeout")
+slow_tests(endless_run)

@@ -113,7 +113,8 @@ TEST_CASE("every run reads standard input from its start, if that is a file") {
 TEST_CASE("runs that disturb each other are no bug, and then go one at a time") {
   const TempDir folder;
   expect(0, simulate({"--explore", "8", "--parallel", "2"}, {"needs_the_file_alone", folder / "f"}),
-         {"runs go one at a time from here", "the address is in use", "8 schedules"});
+         {"runs go one at a time from here", "the address is in use", "8 schedules",
+          "note: a run had this beside others"});
 }
 
 TEST_CASE("a search that is interrupted or killed leaves no process behind") {
@@ -141,6 +142,14 @@ TEST_CASE("--timeout limits each run of a search") {
          simulate({"--explore", "100", "--timeout", "300ms"},
                   {"sleeps_after_the_first_run", folder / "f"}),
          {"passed its --timeout"});
+}
+
+TEST_CASE("a run of a search that never ends needs no --timeout" * doctest::skip()) {
+  const TempDir folder;
+  expect(3,
+         simulate({"--explore", "100", "--parallel", "1"},
+                  {"sleeps_after_the_first_run", folder / "f"}),
+         {"far longer than the first"});
 }
 
 TEST_CASE("a schedule that is malformed, or from another program, is refused with the reason") {

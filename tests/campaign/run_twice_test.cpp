@@ -131,6 +131,26 @@ TEST_CASE("what the check finds can be waived") {
   CHECK(report.notes == std::vector<std::string>{"findings were waived by uninitialized-data"});
 }
 
+TEST_CASE("a waiver for one line hides nothing at another") {
+  const auto program = [](Communicator& comm) {
+    Flags first = positive_in(comm.empty<float>({4}));
+    comm.all_reduce(first).wait();
+    Flags second = positive_in(comm.empty<float>({4}));
+    comm.all_reduce(second).wait();
+  };
+  const Finding::Call first = sim::run(twice, program).findings.at(0).calls.at(0);
+  sim::Options options = twice;
+  options.allow = {"uninitialized-data@" + first.file + ":" + std::to_string(first.line)};
+  const sim::Report report = sim::run(options, program);
+  REQUIRE(report == FindingKind::uninitialized_data);
+  CHECK(report.findings[0].calls.at(0).line == first.line + 2);
+}
+
+TEST_CASE("a clean report says that the program was run again") {
+  const auto program = [](Communicator& comm) { comm.barrier().wait(); };
+  CHECK(sim::run(twice, program).notes.at(0).starts_with("run again"));
+}
+
 TEST_CASE("padding of any length and place, moved twice, adds no finding to those of one run") {
   std::mt19937 random(1);
   for (int round = 0; round < 50; ++round) {

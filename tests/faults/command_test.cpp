@@ -36,7 +36,7 @@ TEST_CASE("processes see a crash, and their own timeout in virtual time") {
 TEST_CASE("a rank gets its error although another waits for it through a file") {
   const test::TempDir folder;
   check(simulate({"-n", "3", "--fault", "crash:2@1"}, {"file", folder / "done"}), 0,
-        {"step 1: barrier at", "the clock cut a wait short"});
+        {"step 1: barrier at", "cut a wait short"});
 }
 
 TEST_CASE("the command sweeps, and its replay line repeats the fault that it found") {

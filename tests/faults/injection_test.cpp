@@ -203,6 +203,33 @@ TEST_CASE("a shrink waits out the silent, and only a quorum goes on") {
   CHECK(under(3, {"delay:1@2,for=25m"}) == Seen{"02", "aborted", "02"});
 }
 
+TEST_CASE("news goes around a cut link only through a rank that is there and linked") {
+  const auto under = [](const Faults& faults) {
+    return observe({.ranks = 3, .faults = faults}, sums_and_shrink);
+  };
+  CHECK(under({"cut:1@2,to=0", "cut:1@2,to=2"}) == Seen{"02", "timeout", "02"});
+  const Seen seen = under({"crash:2@1", "cut:0@1,to=1"});
+  CHECK(seen[0] == "0");
+  CHECK(seen[1] == "timeout");
+}
+
+TEST_CASE("a cut within one process tests nothing, and a sweep passes over it") {
+  const auto under = [](const std::string& fault) {
+    return sim::run_processes({.devices = {2, 1}, .faults = {fault}},
+                              [](std::span<Communicator> comms) {
+                                Batch batch;
+                                for (Communicator& comm : comms) batch.on(comm).barrier();
+                                outcome_of([&] { batch.submit().wait(); });
+                              });
+  };
+  const sim::Report idle = under("cut:0@1,to=1");
+  CHECK(idle == sim::Verdict::inconclusive);
+  CHECK(contains(idle.text(), "no other process is at the link's far end"));
+  const sim::Report swept = under("cut:0@1,to=*");
+  CHECK(swept == sim::Verdict::clean);
+  CHECK(swept.faults_tried == 1);
+}
+
 TEST_CASE("a survivor that lets the error escape, hangs or mismatches is a finding") {
   const sim::Options options{.ranks = 3, .faults = {"crash:2@1"}};
   const sim::Report escaped = sim::run(options, [](Communicator& comm) { comm.barrier().wait(); });

@@ -167,3 +167,20 @@ TEST_CASE("a search tries every way in which a fault midway can part the survivo
     CHECK(ways == std::set{1, 2, 3, 4, 5, 6});
   }
 }
+
+TEST_CASE("a waiver that only the swept runs use counts as used") {
+  const sim::Report report =
+      sim::run({.ranks = 2, .faults = {"crash:*@1"}, .allow = {"rank-failed"}},
+               [](Communicator& comm) { comm.barrier().wait(); });
+  CHECK(report == sim::Verdict::clean);
+  CHECK(report.notes == std::vector<std::string>{"findings were waived by rank-failed"});
+}
+
+TEST_CASE("a limit on operations counts from the fault, and a sweep says that it was reached") {
+  const sim::Options options{.ranks = 4, .faults = {"crash:*@*"}, .stop_after = 3};
+  CHECK(train(options, Flaw::trusts_own_step) == FindingKind::rank_failed);
+  const sim::Report cut_off =
+      train({.ranks = 4, .faults = {"crash:*@*"}, .stop_after = 1}, Flaw::none);
+  CHECK(cut_off == sim::Verdict::clean);
+  CHECK(contains(cut_off.text(), "up to where runs were stopped"));
+}

@@ -97,3 +97,22 @@ def test_training_is_clean_when_it_is_run_twice(simulate):
     run.assert_clean()
     assert run.report["notes"] == []
     assert run.output.count("step 0") == 1
+
+
+def test_a_query_that_is_never_false_is_noted_once(simulate):
+    script = """
+        import torch
+        import torch.distributed as dist
+
+        dist.init_process_group("nccl")
+        torch.cuda.set_device(dist.get_rank())
+        for _ in range(2):
+            dist.all_reduce(torch.ones(1, device="cuda"))
+            assert torch.cuda.current_stream().query()  # culprit
+        dist.destroy_process_group()
+    """
+    run = simulate(script, options=["--explore", "5"])
+    run.assert_clean()
+    (line,) = run.lines_marked("# culprit")
+    (note,) = run.report["notes"]
+    assert f"script.py:{line} is always true" in note

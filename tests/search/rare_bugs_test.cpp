@@ -155,3 +155,15 @@ TEST_CASE("pct finds a long ring that works only while its sends are buffered") 
                                        .strategy = rankwise::sim::Strategy::pct};
   CHECK(rankwise::sim::run(options, ring) == rankwise::FindingKind::deadlock);
 }
+
+TEST_CASE("a schedule can take the place of explore, whatever the strategy") {
+  const RareBug& bug = rare_bugs().back();
+  const sim::Report found = bug.run({.explore = 100, .strategy = Strategy::pct}, true);
+  CHECK(bug.run({.strategy = Strategy::pct, .schedule = found.schedule}, true) == bug.kind);
+}
+
+TEST_CASE("the collective that hangs is not among those that were agreed on before it") {
+  const sim::Report found = rare_bugs().back().run({.explore = 100}, true);
+  REQUIRE(found == FindingKind::deadlock);
+  for (const Finding::Call& agreed : found.findings[0].agreed) CHECK(agreed.detail != "#2");
+}

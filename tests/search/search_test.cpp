@@ -116,7 +116,7 @@ TEST_CASE("the exhaustive search says whether it has covered everything") {
   };
   const sim::Report whole = search(64, two_slow_steps(3));
   CHECK((whole.exhausted && whole.schedules == 64));
-  CHECK(contains(whole.text(), "64 schedules, and the program has no other"));
+  CHECK(contains(whole.text(), "64 schedules, and a search has no other"));
 
   const sim::Report short_of_one = search(63, two_slow_steps(3));
   CHECK((!short_of_one.exhausted && short_of_one.schedules == 63));
@@ -227,4 +227,26 @@ TEST_CASE("options of a search that contradict each other are refused") {
   CHECK(contains(refusal_of({.explore = 5, .schedule = "v1-0"}, must_not_run), "drop one"));
   CHECK(contains(refusal_of({.strategy = Strategy::pct}, must_not_run), "needs explore"));
   CHECK(contains(refusal_of({.explore = 5, .threads = -1}, must_not_run), "threads is -1"));
+}
+
+TEST_CASE("a search whose runs are stopped early does not claim to have covered everything") {
+  for (const auto strategy : {sim::Strategy::random, sim::Strategy::exhaustive}) {
+    const sim::Report report = sim::run(
+        {.ranks = 2, .explore = 50, .strategy = strategy, .stop_after = 1}, [](Communicator& comm) {
+          for (int i = 0; i < 3; ++i) comm.barrier().wait();
+          Work work = comm.barrier();
+          if (!work.test()) work.wait();
+        });
+    CHECK(report == sim::Verdict::clean);
+    CHECK_FALSE(report.exhausted);
+    CHECK(test::contains(report.text(), "the search did not cover everything"));
+  }
+}
+
+TEST_CASE("a search that meets a wait with a timeout does not claim to have covered everything") {
+  const sim::Report report = sim::run({.ranks = 2, .explore = 50}, [](Communicator& comm) {
+    CHECK(comm.barrier().wait_for(std::chrono::milliseconds(1)));
+  });
+  CHECK_FALSE(report.exhausted);
+  CHECK(test::contains(report.text(), "never makes a wait with a timeout run out"));
 }

@@ -9,7 +9,11 @@ from typing import Any
 
 import torch
 
+from rankwise import _sites
+from rankwise._sim import link
 from rankwise._sim.cuda import devices
+
+_queried_at: set[_sites.Place] = set()
 from rankwise._sim.cuda.devices import DeviceLike
 from rankwise._sim.cuda.routes import route
 from rankwise._sim.cuda.standins import answer, class_stand_in, replace
@@ -18,6 +22,14 @@ _CUDA_DEVICE_TYPE = 1  # c10::DeviceType::CUDA
 
 _stream_ids = itertools.count(1)
 _HostStream: Any = torch.Stream
+
+
+def _is_done() -> bool:
+    place = _sites.here()
+    if place.via is None and place not in _queried_at:
+        _queried_at.add(place)
+        link.note(f"query() at {place.text()} is always true here; on a GPU it may be false")
+    return True
 
 
 class _Thread(threading.local):
@@ -63,7 +75,7 @@ class Stream(_HostStream):  # type: ignore[misc]
         return event
 
     def query(self) -> bool:
-        return True
+        return _is_done()
 
     def is_capturing(self) -> bool:
         return False
@@ -115,7 +127,7 @@ class Event:
         pass
 
     def query(self) -> bool:
-        return True
+        return _is_done()
 
     def synchronize(self) -> None:
         pass
