@@ -22,12 +22,29 @@ struct SystemCall {
   std::array<unsigned long, 6> arguments{};
 };
 
-SystemCall system_call_of(const fs::path& thread) {
+SystemCall as_the_kernel_has_it(const fs::path& thread) {
   std::ifstream file(thread / "syscall");
   SystemCall call;
   file >> call.number >> std::hex;
   for (unsigned long& argument : call.arguments) file >> argument;
   return file ? call : SystemCall();
+}
+
+// Under an emulator such as QEMU the numbers are another processor's. The `read` that looks at this
+// thread shows which. Only futex is translated, as proofs rest on no other call.
+SystemCall system_call_of(const fs::path& thread) {
+  struct Numbers {
+    long read;
+    long futex;
+  };
+  constexpr std::array<Numbers, 2> x86_64_and_arm64{{{0, 202}, {63, 98}}};
+  static const long read = as_the_kernel_has_it("/proc/thread-self").number;
+  SystemCall call = as_the_kernel_has_it(thread);
+  for (const Numbers& numbers : x86_64_and_arm64) {
+    if (read == SYS_read || read != numbers.read) continue;
+    call.number = call.number == numbers.futex ? SYS_futex : -1;
+  }
+  return call;
 }
 
 bool is_untimed_futex_wait(const SystemCall& call) {

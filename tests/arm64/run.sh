@@ -7,7 +7,7 @@ cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.."
 export RANKWISE_ARM64_ROOT=${XDG_CACHE_HOME:-$HOME/.cache}/rankwise/arm64
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
 export LD_LIBRARY_PATH=$RANKWISE_ARM64_ROOT/usr/lib/aarch64-linux-gnu
-tests=(core faults kernels simulator)
+tests=(core faults kernels search simulator)
 
 # Unpacked rather than installed, so that the machine gains no second architecture.
 fetch_libraries() {
