@@ -1,12 +1,13 @@
 """Other projects build against an install, or with a copy of the sources."""
 
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
-from .installing import CMAKE_AS_DEV_BUILDS, Install, copy_checkout, run
+from .installing import CMAKE_AS_DEV_BUILDS, ROOT, Install, copy_checkout, run
 
 
 @pytest.fixture(scope="session", params=["wheel", "cmake"])
@@ -37,6 +38,16 @@ def test_a_c_project_finds_the_package(install: Install) -> None:
     build("c", install)
     for launcher in launchers(install):
         assert "[2] ok" in run(install.command, *launcher, "-n", "3", "build/c_program")
+
+
+def test_the_manuals_lines_of_cmake_work(installed: Callable[[str], Install]) -> None:
+    (lines,) = re.findall(r"```cmake\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.DOTALL)
+    Path("cpp/CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(trainer CXX)\nenable_testing()\n"
+        f"add_executable(trainer global_loss.cpp)\n{lines}"
+    )
+    build("cpp", installed("cmake"))
+    run("ctest", "--test-dir", "build", "--no-tests=error", "--output-on-failure")
 
 
 def test_a_cpp_project_finds_the_package(install: Install) -> None:

@@ -68,7 +68,14 @@ def test_the_pictured_example_deadlocks_until_it_is_fixed(simulate):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", FINDING_PAGES, ids=lambda page: page.stem)
-def test_the_example_on_a_findings_page_gives_that_finding(simulate, page):
-    example = re.search(r"```python\n(.*?)```", page.read_text(), re.DOTALL).group(1)
-    run = simulate(example, options=["--run-twice"] if page.stem == "nondeterminism" else [])
+def test_the_example_on_a_findings_page_gives_that_finding_until_it_is_fixed(simulate, page):
+    blocks = dict(re.findall(r"```(python|diff)\n(.*?)```", page.read_text(), re.DOTALL))
+    options = ["--run-twice"] if page.stem == "nondeterminism" else []
+    run = simulate(blocks["python"], options=options)
     assert [error["kind"] for error in run.errors[:1]] == [page.stem], run.output
+
+    def side_without(sign):
+        return "".join(line[1:] for line in blocks["diff"].splitlines(True) if line[0] != sign)
+
+    fixed = blocks["python"].replace(side_without("+"), side_without("-"))
+    simulate(fixed, options=options).assert_clean()

@@ -95,7 +95,7 @@ def test_running_twice_finds_a_value_that_left_pytorch_and_came_back(simulate):
 def test_training_is_clean_when_it_is_run_twice(simulate):
     run = simulate(EXAMPLES.parent / "train.py", "--fixed", options=["--run-twice"])
     run.assert_clean()
-    assert run.report["notes"] == []
+    assert [note.split(",")[0] for note in run.report["notes"]] == ["run again"]
     assert run.output.count("step 0") == 1
 
 

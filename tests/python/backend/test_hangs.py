@@ -1,5 +1,7 @@
 """The watchdog in a real PyTorch job."""
 
+import re
+
 import pytest
 
 
@@ -8,7 +10,8 @@ def test_each_hang_raises_its_finding_on_gloo(torchrun):
     eager = {"RANKWISE_WATCHDOG": "200ms"}
     output = torchrun("hangs.py", "rankwise", "cpu", ranks=3, plugin="gloo", forks=True, env=eager)
     assert output.count("all checked") == 3
-    assert "rankwise: warning: all_reduce #2 in group" in output
+    # Just after a finding there are no warnings, so it may be of the all_reduce or of the barrier.
+    assert re.search(r"rankwise: warning: \w+ #\d+ in group .* waits for rank 1", output), output
 
 
 def test_a_deadlock_across_groups_raises_its_finding(torchrun):
