@@ -37,6 +37,9 @@ class Member {
   [[nodiscard]] virtual std::uint64_t collectives_issued() const = 0;
   virtual void fail(const Failure& cause) = 0;
 
+  /// The process is exiting with status 0, and has not closed it.
+  virtual void abandon() {}
+
  protected:
   ~Member() = default;
 };

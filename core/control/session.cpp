@@ -173,7 +173,10 @@ void Session::exiting(int status) {
     node_->overlay.announce_end(Fate::State::dead, status);
     return;
   }
-  for (const std::shared_ptr<Member>& member : members()) withdraw(*member, true);
+  for (const std::shared_ptr<Member>& member : members()) {
+    member->abandon();
+    withdraw(*member, true);
+  }
 }
 
 void Session::forked() { switchboard_.drop(); }

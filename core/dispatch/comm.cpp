@@ -134,6 +134,13 @@ void Comm::close() {
   seat_.store.reset();
 }
 
+// In shared memory no connection breaks to tell the others that a call will never end.
+void Comm::abandon() {
+  if (!lanes_ || backend_.table.map_peers == nullptr) return;
+  const Transport::Section section(transport_);
+  if (!idle()) transport_.fail({RW_ERROR_ABORTED, "the process exited with work pending"});
+}
+
 void Comm::require_own_process() const {
   if (!inherited()) return;
   rw::fail(RW_ERROR_INVALID_ARGUMENT,

@@ -108,6 +108,7 @@ class Comm final : public rw_comm,
 
   void abort();
   void fail(const Failure& cause) override;
+  void abandon() override;
   [[nodiscard]] std::uint64_t collectives_issued() const override {
     return collectives_.load(std::memory_order_relaxed);
   }

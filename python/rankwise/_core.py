@@ -71,12 +71,15 @@ def open_ranks(config: _capi.Config, fatal: type[Error] = Error) -> list[int]:
     return [comm for comm in comms[: count.value] if comm is not None]
 
 
-def close_rank(comm: int | None) -> None:
+def close_rank(comm: int | None, *, is_on_gpu: bool = False) -> None:
     """A process that an uncaught exception is ending stays in its groups, so that the other ranks
     learn of its death and do not take it to have left."""
     is_dying = hasattr(sys, "last_value") and not threading.main_thread().is_alive()
-    if not is_dying or os.environ.get("RANKWISE_SIM_SOCKET"):
-        lib.rw_comm_close(comm)
+    if is_dying and not os.environ.get("RANKWISE_SIM_SOCKET"):
+        if not is_on_gpu:
+            return
+        lib.rw_comm_abort(comm)  # a kernel that waits for a peer would hold up the exit
+    lib.rw_comm_close(comm)
 
 
 def submit(comm: int | None, ops: Sequence[bytes], fatal: type[Error] = Error) -> ctypes.c_void_p:

@@ -123,6 +123,7 @@ class Host {
     if (supervisor_.running() == 0 && server_.jobs().empty()) return true;
     const Clock::time_point now = Clock::now();
     if (now - last_check_ >= between_checks) {
+      time_awake_ += std::min<Clock::duration>(now - last_check_, 1s);
       last_check_ = now;
       check_the_clock(now);
     }
@@ -133,7 +134,7 @@ class Host {
     if (run_.timeout && now - started_ > *run_.timeout) {
       limit_ = fmt::format("the run passed its --timeout of {}", describe_duration(*run_.timeout));
     }
-    if (company_ != nullptr && company_->patience && now - started_ > *company_->patience) {
+    if (company_ != nullptr && company_->patience && time_awake_ > *company_->patience) {
       limit_ = fmt::format(
           "the run took over {}, far longer than the first, and may never end; --timeout sets "
           "another limit",
@@ -312,6 +313,7 @@ class Host {
 
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_check_ = started_;
+  Clock::duration time_awake_{};  // without what Ctrl-Z took
   Clock::time_point awaiting_since_ = started_;
   std::optional<Clock::duration> patience_;
   bool has_hinted_ = false;

@@ -29,14 +29,14 @@ fetch_libraries() {
 }
 
 # The tests start arm64 programs, which the kernel must hand to QEMU. It is told so in a namespace,
-# which leaves the machine as it was.
+# which leaves the machine as it was. A static QEMU ignores the LD_PRELOAD that is meant for them.
 register_qemu() {
   local folder=$RANKWISE_ARM64_ROOT/binfmt
   local magic='\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00'
   local mask='\xff\xff\xff\xff\xff\xff\xff\x00\xff\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff'
   mkdir -p "$folder"
   mount -t binfmt_misc none "$folder" &&
-    printf '%s' ":arm64:M::$magic:$mask:$(command -v qemu-aarch64):" >"$folder/register"
+    printf '%s' ":arm64:M::$magic:$mask:$(command -v qemu-aarch64-static):" >"$folder/register"
 }
 
 if [[ ${1-} == --in-namespace ]]; then

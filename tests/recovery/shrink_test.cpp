@@ -80,6 +80,20 @@ TEST_CASE("a rank that exits with status 0 fails no call that can do without it"
   }
 }
 
+TEST_CASE("a rank that exits in the middle of a collective is named") {
+  for (const char* backend : {"gloo", "ucx"}) {
+    const test::Job job(backend, 2);
+    Victim victim(job, "abandons");
+    job.run(
+        [&](Communicator& comm) {
+          CHECK(victim.command.finish().status == 0);
+          std::vector<float> values(100'000);
+          check_fails(Status::peer_lost, "rank 1", [&] { comm.all_reduce(values).wait(); });
+        },
+        1);
+  }
+}
+
 TEST_CASE("a death fails later calls of a rank that was idle, even between the living") {
   for (const char* backend : {"gloo", "ucx"}) {
     const test::Job job(backend, 3);

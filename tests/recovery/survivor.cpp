@@ -8,6 +8,7 @@
 //     splits      likewise, after a split in which it joins no group
 //     forks       likewise, beside a child that lives on
 //     exits=S     exits with status S, without closing
+//     abandons    starts a long all_reduce, and exits with status 0
 //     opening=N   kills itself halfway through connecting its N-th group
 #include <dlfcn.h>
 #include <unistd.h>
@@ -94,6 +95,11 @@ class Survivor {
 
   void meet_fate() {
     if (fate_.starts_with("exits=")) std::exit(number());
+    if (fate_ == "abandons") {
+      static auto& values = *new std::vector<float>(100'000);
+      const Work work = comm_.all_reduce(values);
+      std::exit(0);
+    }
     if (fate_ == "forks" && fork() != 0) note("forked");
     if (fate_ == "splits") static_cast<void>(comm_.split(-1).get());
     while (fate_ == "idles" || fate_ == "forks" || fate_ == "splits") pause();

@@ -45,7 +45,7 @@ class Communicator:
             self._calling.acquire()
         try:
             handle, self._handle = self._handle, None
-            _core.close_rank(handle)
+            _core.close_rank(handle, is_on_gpu=self._is_on_device)
         finally:
             self._calling.release()
 

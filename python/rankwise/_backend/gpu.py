@@ -127,4 +127,4 @@ class GpuCommunicator:
                 self.synchronize()
         with self._submitting:
             handle, self._connection.handle = self._connection.handle, None
-        _core.close_rank(handle)
+        _core.close_rank(handle, is_on_gpu=True)

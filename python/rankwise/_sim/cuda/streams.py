@@ -12,13 +12,12 @@ import torch
 from rankwise import _sites
 from rankwise._sim import link
 from rankwise._sim.cuda import devices
-
-_queried_at: set[_sites.Place] = set()
 from rankwise._sim.cuda.devices import DeviceLike
 from rankwise._sim.cuda.routes import route
 from rankwise._sim.cuda.standins import answer, class_stand_in, replace
 
 _CUDA_DEVICE_TYPE = 1  # c10::DeviceType::CUDA
+_queried_at: set[_sites.Place] = set()
 
 _stream_ids = itertools.count(1)
 _HostStream: Any = torch.Stream
