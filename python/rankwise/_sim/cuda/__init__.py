@@ -53,7 +53,7 @@ def install(hooks: Hooks) -> None:
     legacy_types.install()
     runtime.install(hooks)
     accelerator.install(hooks)
-    streams.install()
+    streams.install(hooks)
     memory.install()
     randomness.install()
     autocast.install()

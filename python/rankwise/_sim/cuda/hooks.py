@@ -29,6 +29,8 @@ class Hooks:
     run_backward: Callable[[Callable[[], Any]], Any] = lambda call: call()
     # The host waits for the device.
     synchronize: Callable[[], None] = lambda: None
+    # The program asks whether a stream or an event is done, which it always is.
+    on_query: Callable[[], None] = lambda: None
     # Told of each optional shim that this release of PyTorch has no place for.
     on_note: Callable[[str], None] = lambda note: None
 

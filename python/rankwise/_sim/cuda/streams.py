@@ -9,26 +9,17 @@ from typing import Any
 
 import torch
 
-from rankwise import _sites
-from rankwise._sim import link
 from rankwise._sim.cuda import devices
 from rankwise._sim.cuda.devices import DeviceLike
+from rankwise._sim.cuda.hooks import Hooks
 from rankwise._sim.cuda.routes import route
 from rankwise._sim.cuda.standins import answer, class_stand_in, replace
 
 _CUDA_DEVICE_TYPE = 1  # c10::DeviceType::CUDA
-_queried_at: set[_sites.Place] = set()
 
 _stream_ids = itertools.count(1)
 _HostStream: Any = torch.Stream
-
-
-def _is_done() -> bool:
-    place = _sites.here()
-    if place.via is None and place not in _queried_at:
-        _queried_at.add(place)
-        link.note(f"query() at {place.text()} is always true here; on a GPU it may be false")
-    return True
+_hooks = Hooks()
 
 
 class _Thread(threading.local):
@@ -74,7 +65,8 @@ class Stream(_HostStream):  # type: ignore[misc]
         return event
 
     def query(self) -> bool:
-        return _is_done()
+        _hooks.on_query()
+        return True
 
     def is_capturing(self) -> bool:
         return False
@@ -126,7 +118,8 @@ class Event:
         pass
 
     def query(self) -> bool:
-        return _is_done()
+        _hooks.on_query()
+        return True
 
     def synchronize(self) -> None:
         pass
@@ -139,7 +132,9 @@ class Event:
         return (end_event._recorded_at - self._recorded_at) * 1000
 
 
-def install() -> None:
+def install(hooks: Hooks) -> None:
+    global _hooks
+    _hooks = hooks
     replace([torch.cuda, torch.cuda.streams], Stream=Stream, Event=Event)
     replace([torch.cuda], default_stream=default_stream)
     replace([torch.cuda, torch.accelerator], current_stream=current_stream, set_stream=set_stream)
