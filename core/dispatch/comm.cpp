@@ -134,11 +134,12 @@ void Comm::close() {
   seat_.store.reset();
 }
 
-// In shared memory no connection breaks to tell the others that a call will never end.
+// In shared memory no connection breaks to tell the others that a call will never end, so they
+// are told that this rank has made none. An abort would race with the backend's exit handlers.
 void Comm::abandon() {
   if (!lanes_ || backend_.table.map_peers == nullptr) return;
   const Transport::Section section(transport_);
-  if (!idle()) transport_.fail({RW_ERROR_ABORTED, "the process exited with work pending"});
+  if (!idle()) collectives_ = 0;
 }
 
 void Comm::require_own_process() const {

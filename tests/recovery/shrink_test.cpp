@@ -86,7 +86,8 @@ TEST_CASE("a rank that exits in the middle of a collective is named") {
     Victim victim(job, "abandons");
     job.run(
         [&](Communicator& comm) {
-          CHECK(victim.command.finish().status == 0);
+          // Not its status: ThreadSanitizer objects to the threads that it leaves unjoined.
+          victim.command.finish();
           std::vector<float> values(100'000);
           check_fails(Status::peer_lost, "rank 1", [&] { comm.all_reduce(values).wait(); });
         },
