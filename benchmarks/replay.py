@@ -38,6 +38,7 @@ def nccl_dump(ranks: int, calls: int, last_rows: int, has_frames: bool) -> Dump:
     dump["pg_config"] = {"0": {"name": "0", "desc": "default_pg", "ranks": str(list(range(ranks)))}}
     model = dump["entries"].pop()
     frames = model.pop("frames")
+    model["thread_id"] = ""  # or replay would know the ranks' files for copies of one
     for index in range(calls):
         is_last = index == calls - 1
         entry = copy.deepcopy(model)

@@ -43,7 +43,7 @@ Group::Group(const rw_group_info& info, Clock::time_point deadline)
     thread_ = std::thread([this] { serve(); });
   } catch (const std::exception& error) {
     traffic_.end({.how = Exit::aborted, .rank = mesh_.peer(mesh_.rank()).world_rank});
-    traffic_.leave();
+    traffic_.leave(timeout_);
     throw Error(RW_ERROR_SETUP, std::string("UCX could not connect the group: ") + error.what());
   }
 }
@@ -191,7 +191,7 @@ void Group::report_departures(Lock& lock) {
 void Group::leave(Lock& lock) {
   deliver(lock);
   const Error error = traffic_.error();
-  const std::vector<rw_request*> unfinished = traffic_.leave();
+  const std::vector<rw_request*> unfinished = traffic_.leave(timeout_);
   deliver(lock);
   const bool closing = closing_;
   lock.unlock();

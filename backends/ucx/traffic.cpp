@@ -231,7 +231,7 @@ bool Traffic::all_have_heard() const {
   return true;
 }
 
-std::vector<rw_request*> Traffic::leave() {
+std::vector<rw_request*> Traffic::leave(Clock::duration timeout) {
   const Complaints unheard;
   const auto cancel_recvs = [&](bool farewells) {
     for (const Transfer& transfer : transfers_) {
@@ -261,7 +261,9 @@ std::vector<rw_request*> Traffic::leave() {
 
   // A peer that has heard has also got all that was sent before, which an orderly close owes it.
   const bool is_orderly = cause_.how == Exit::closed && cause_.rank == world_rank(mesh_.rank());
-  const Clock::time_point deadline = Clock::now() + (is_orderly ? 10s : 500ms);
+  // But a stopped peer must not keep this rank until its other groups have given up on it.
+  const Clock::duration patience = std::clamp<Clock::duration>(timeout / 2, 500ms, 10s);
+  const Clock::time_point deadline = Clock::now() + (is_orderly ? patience : 500ms);
   while (!all_have_heard() && Clock::now() < deadline) {
     const bool moved = ucp.worker_progress(mesh_.worker()) != 0;
     collect_farewells();

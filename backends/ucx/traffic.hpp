@@ -63,7 +63,7 @@ class Traffic {
 
   /// After `end`: tells the peers, and waits a while for them to have heard. UCX then touches no
   /// buffer again, and the result is the requests that it left unfinished.
-  std::vector<rw_request*> leave();
+  std::vector<rw_request*> leave(Clock::duration timeout);
 
  private:
   struct Transfer {
