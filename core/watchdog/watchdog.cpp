@@ -31,6 +31,14 @@ bool includes(const GroupIdentity& wide, const GroupIdentity& narrow) {
   return ranks.empty();
 }
 
+bool has_dead_member(const GroupIdentity& group, const Peers& peers) {
+  for (int rank = 0; rank < group.size; ++rank) {
+    const int process = peers.process_of(group.world_rank(rank));
+    if (process >= 0 && peers.state_of(process) == control::PeerState::dead) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 /// Takes the lock. It calls out, and lets go of members, only without it: a member that fails has
@@ -59,7 +67,7 @@ class Watchdog::Listening final : public control::Listener {
 
   void closing(Peers& peers, const control::Member& member) override {
     attend(peers, [&](std::unique_lock<std::mutex>& lock) {
-      owner_.finish_business(*job_, peers, {member.group().id, member.rank()}, lock);
+      owner_.finish_business(*job_, peers, member, lock);
       owner_.say_farewell(*job_, peers, member);
     });
   }
@@ -320,8 +328,9 @@ void Watchdog::hear(Job& job, Peers& peers, int /*from*/, const AuditMessage& me
 }
 
 // The others may need this process for a finding, and a mismatch in the last calls would be missed.
-void Watchdog::finish_business(Job& job, Peers& peers, const Place& place,
+void Watchdog::finish_business(Job& job, Peers& peers, const control::Member& closing,
                                std::unique_lock<std::mutex>& lock) {
+  const Place place{closing.group().id, closing.rank()};
   const auto found = job.posts.find(place);
   if (found == job.posts.end() || !found->second.recorder) return;
   Post& post = found->second;
@@ -342,7 +351,8 @@ void Watchdog::finish_business(Job& job, Peers& peers, const Place& place,
     audit(job, peers);
   }
   changed_.wait_for(lock, limit, [&] {
-    const bool is_audited = !awaits_audit || post.audit->is_settled() || find_case(place.first);
+    const bool is_audited = !awaits_audit || post.audit->is_settled() || find_case(place.first) ||
+                            has_dead_member(closing.group(), peers);
     return is_audited && !job.surveyor.has_urgent_question();
   });
 }

@@ -102,7 +102,7 @@ class Watchdog {
   void hear(Job& job, control::Peers& peers, int from, const AuditMessage& message);
   void accept(const Verdict& verdict, std::uint64_t failed_group);
 
-  void finish_business(Job& job, control::Peers& peers, const Place& place,
+  void finish_business(Job& job, control::Peers& peers, const control::Member& closing,
                        std::unique_lock<std::mutex>& lock);
   void say_farewell(Job& job, control::Peers& peers, const control::Member& member);
   void explain(Job& job, std::uint64_t group, bool is_deserted, Failure& cause);
